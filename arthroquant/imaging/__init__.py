@@ -1,0 +1,1 @@
+"""Reading, geometry, sides, named labels and measures of overlap."""

@@ -1,0 +1,107 @@
+"""Reading and writing scans, with the checks that every scan passes before any analysis."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TypeAlias
+
+import numpy as np
+import SimpleITK as sitk
+
+from arthroquant.errors import InputError
+from arthroquant.imaging.itk import grid_of, reading, to_itk
+from arthroquant.imaging.limits import FIELD_OF_VIEW_MM, check_size
+from arthroquant.imaging.volume import Volume
+
+PathLike = str | os.PathLike[str]
+ImageLike: TypeAlias = PathLike | Volume | sitk.Image
+
+FEWEST_SLICES = 3
+TAG_PREFIX = "ArthroQuant_"  # How a volume's tags are kept in an NRRD or MHA header.
+
+
+def load_scan(source: ImageLike, role: str = "the scan") -> Volume:
+    """A checked scan from a file, a DICOM folder, a SimpleITK image or a `Volume`. `role` names it in errors."""
+    role = described(source, role)
+    if isinstance(source, Volume):
+        volume = source
+    elif isinstance(source, sitk.Image):
+        volume = from_itk(source, role)
+    elif Path(source).is_dir():
+        from arthroquant.imaging.dicom import read_dicom
+
+        volume = read_dicom(Path(source), role)
+    else:
+        volume = from_itk(read_file(Path(source), role), role)
+    check_geometry(volume, role)
+    if volume.array.dtype.kind not in "buif":
+        raise InputError(f"Expected one real value per voxel in {role}; found {volume.array.dtype}.")
+    low, high = volume.array.min(), volume.array.max()
+    if not np.isfinite([low, high]).all():
+        raise InputError(f"There are NaN or infinite values in {role}.")
+    if low == high:
+        raise InputError(f"There is no picture in {role}: every voxel is {low:g}.")
+    return volume
+
+
+def described(source: object, role: str) -> str:
+    """The role of an input, with its path if it has one."""
+    return f"{role} ({os.fspath(source)})" if isinstance(source, str | os.PathLike) else role
+
+
+def read_file(path: Path, role: str) -> sitk.Image:
+    if not path.is_file():
+        raise InputError(f"Cannot read {role}: there is no such file.")
+    reader = sitk.ImageFileReader()
+    reader.SetFileName(str(path))
+    with reading(role):
+        reader.ReadImageInformation()
+        check_size((*reader.GetSize(), reader.GetNumberOfComponents()), role)
+        image = reader.Execute()
+    if image.HasMetaDataKey("nifti_type"):
+        from arthroquant.imaging.nifti import check_nifti
+
+        check_nifti(path, image, role)
+    return image
+
+
+def from_itk(image: sitk.Image, role: str = "the image") -> Volume:
+    """The image's voxels. Several components per voxel become a fourth axis, which `check_geometry` refuses."""
+    size = image.GetSize()
+    if len(size) < 3 or any(length > 1 for length in size[3:]):
+        raise InputError(f"Expected one 3D volume as {role}; found {len(size)}D, {' x '.join(map(str, size))} voxels.")
+    array = sitk.GetArrayFromImage(image)[(0,) * (len(size) - 3)]
+    keys = [key for key in image.GetMetaDataKeys() if key.startswith(TAG_PREFIX)]
+    return Volume(array, grid_of(image), tags={key.removeprefix(TAG_PREFIX): image.GetMetaData(key) for key in keys})
+
+
+def check_geometry(volume: Volume, role: str) -> None:
+    shape = volume.array.shape
+    if len(shape) > 3:
+        raise InputError(f"Expected one value per voxel in {role}; found {shape[3]} (a colour or vector image).")
+    if len(shape) < 3 or min(shape) < FEWEST_SLICES:
+        raise InputError(
+            f"Expected a 3D volume as {role}; found a 2D or empty image, {' x '.join(map(str, shape[::-1]))} voxels. "
+            "For DICOM, give the folder."
+        )
+    check_size(shape, role)
+    extent_mm = volume.grid.extent_mm
+    if not FIELD_OF_VIEW_MM[0] <= extent_mm.min() <= extent_mm.max() <= FIELD_OF_VIEW_MM[1]:
+        found = " x ".join(f"{length:g}" for length in extent_mm[::-1])
+        raise InputError(f"The field of view of {role} is {found} mm. Is its spacing in millimetres?")
+    directions = volume.grid.directions
+    if not abs(directions.T @ directions - np.eye(3)).max() < 0.01:
+        raise InputError(f"The axes of {role} are not at right angles. Resample it onto a regular grid.")
+
+
+def write_volume(
+    volume: Volume, path: PathLike, *, compress: bool = True, header: Mapping[str, str] | None = None
+) -> None:
+    """Write in the format that the file's ending names."""
+    image = to_itk(volume)
+    for key, value in ({TAG_PREFIX + key: value for key, value in volume.tags.items()} | dict(header or {})).items():
+        image.SetMetaData(key, value)
+    try:
+        sitk.WriteImage(image, os.fspath(path), useCompression=compress, compressionLevel=1)
+    except RuntimeError as error:
+        raise OSError(f"Cannot write {os.fspath(path)}.") from error

@@ -1,0 +1,18 @@
+"""The largest input we take."""
+
+import math
+from collections.abc import Sequence
+
+from arthroquant.errors import InputError
+
+MOST_VOXELS = 2**29  # 1024 x 1024 x 512, several times the largest joint scan.
+LONGEST_AXIS = 4096
+FIELD_OF_VIEW_MM = (2.0, 2000.0)
+
+
+def check_size(shape: Sequence[int], role: str) -> None:
+    if math.prod(shape) > MOST_VOXELS or max(shape) > LONGEST_AXIS:
+        raise InputError(
+            f"Too large: {role} has {' x '.join(map(str, shape))} voxels. "
+            f"The limit is {MOST_VOXELS:,} in all and {LONGEST_AXIS} along an axis."
+        )
