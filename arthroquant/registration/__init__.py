@@ -1,0 +1,1 @@
+"""Rigid, affine and B-spline registration. Nothing here knows any anatomy."""
