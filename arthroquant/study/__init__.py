@@ -1,0 +1,1 @@
+"""Cohort tables, result folders and reports. Nothing here knows any anatomy."""
