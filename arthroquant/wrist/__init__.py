@@ -1,0 +1,1 @@
+"""Carpal bones and their marrow edema (Roex 2015)."""

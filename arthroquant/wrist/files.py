@@ -1,0 +1,46 @@
+"""A wrist result as a folder."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from arthroquant.imaging.io import PathLike, write_volume
+from arthroquant.imaging.labels import write_labels
+from arthroquant.imaging.pictures import overlay
+from arthroquant.imaging.resample import resample
+from arthroquant.parallel import map_threads
+from arthroquant.registration.transform import Transform
+from arthroquant.study.folder import Run, result_folder
+from arthroquant.study.report import Report
+from arthroquant.study.tables import write_table
+from arthroquant.wrist.score import WristResult
+
+ANALYSIS = "wrist score"
+
+
+def save_result(result: WristResult, out: PathLike) -> None:
+    with result_folder(out, Run(ANALYSIS, result.parameters.to_dict(), result.inputs, result.checks)) as folder:
+
+        def write_data() -> None:
+            write_labels(result.bones, folder / "bones.seg.nrrd")
+            write_labels(result.edema, folder / "edema.seg.nrrd")
+            write_volume(result.evidence, folder / "evidence.nrrd")
+            write_table(result.rows, folder / "scores.csv")
+            Transform(result.post_from_t1).write(folder / "post_from_t1.tfm")
+            for name, transform in result.atlas_from_t1.items():
+                transform.write(folder / f"{name}_from_t1.tfm")
+
+        jobs: list[Callable[[], None]] = [write_data, lambda: _write_report(result, folder / "report.html")]
+        map_threads(lambda job: job(), jobs)
+
+
+def _write_report(result: WristResult, path: Path) -> None:
+    report = Report("Bone marrow edema")
+    report.table(result.rows)
+    report.heading("Overlays")
+    report.picture(overlay(result.t1, [result.bones]), "The bones on the T1 scan")
+    around = result.t1.grid.cropped(result.t1.grid.box_around(result.evidence.grid.corners_mm, 10.0))
+    aligned = resample(result.post, around, result.post_from_t1)
+    report.picture(overlay(aligned, [result.bones, result.edema]), "Bones and edema on the aligned fat-suppressed scan")
+    report.values("Checks", result.checks)
+    report.values("Parameters", result.parameters.to_dict())
+    report.write(path)

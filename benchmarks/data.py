@@ -1,0 +1,34 @@
+"""Where the benchmarks' data lie. Simulated cohorts are made on first use and kept."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+SHARED = Path(__file__).resolve().parents[2] / "shared"
+CACHE = Path(os.environ.get("ARTHROQUANT_BENCHMARK_CACHE", Path(__file__).parent / "cache"))
+
+
+def _simulated(script, name, last_file, *options):
+    folder = CACHE / name
+    if not (folder / last_file).exists():
+        subprocess.run([sys.executable, "-B", SHARED / "tools" / script, folder, *map(str, options)], check=True)
+    return folder
+
+
+def wrists(seed, count=23, anatomy="bodyparts3d"):
+    """The folders of simulated exams. The first three are healthy, and serve as atlases."""
+    options = ["--seed", seed, "--count", count, "--anatomy", SHARED / f"data/wrist-anatomy/{anatomy}.nrrd"]
+    folder = _simulated("simulate_wrists.py", f"wrists-{anatomy}-{seed}", f"w{count - 1:02d}/truth.json", *options)
+    return [folder / f"w{number:02d}" for number in range(count)]
+
+
+def knees(seed):
+    """The cohort table of 175 simulated knees."""
+    return _simulated("simulate_knees.py", f"knees-{seed}", "cohort.csv", "--seed", seed) / "cohort.csv"
+
+
+def hippocampi():
+    """(scan, labels) of 30 real subjects."""
+    folder = SHARED / "data/hippocampus"
+    return [(path, folder / "labels" / path.name) for path in sorted((folder / "images").glob("*.nii.gz"))]
