@@ -1,0 +1,1 @@
+"""Manifold biomarkers of knee osteoarthritis (Donoghue 2013)."""

@@ -1,0 +1,63 @@
+"""What the values of a knee label map mean. Sources number their tissues differently, so numbers alone never do."""
+
+from arthroquant.errors import InputError
+from arthroquant.imaging.io import ImageLike, described
+from arthroquant.imaging.labels import BONE, CARTILAGE, LabelMap, Segment, load_labels
+
+FEMUR, FEMORAL_CARTILAGE, TIBIA, TIBIAL_CARTILAGE, PATELLA, PATELLAR_CARTILAGE, MENISCI = range(1, 8)
+TISSUES = {
+    FEMUR: Segment("Femur", (241, 214, 145), BONE),
+    FEMORAL_CARTILAGE: Segment("Femoral cartilage", (60, 180, 255), CARTILAGE),
+    TIBIA: Segment("Tibia", (216, 170, 110), BONE),
+    TIBIAL_CARTILAGE: Segment("Tibial cartilage", (90, 220, 120), CARTILAGE),
+    PATELLA: Segment("Patella", (230, 190, 160), BONE),
+    PATELLAR_CARTILAGE: Segment("Patellar cartilage", (200, 130, 255), CARTILAGE),
+    MENISCI: Segment("Menisci", (255, 110, 110)),
+}
+_OAI_ZIB = (FEMUR, FEMORAL_CARTILAGE, TIBIA, TIBIAL_CARTILAGE)
+SCHEMES = {
+    "oai-zib": _OAI_ZIB,
+    "cartimorph": (*_OAI_ZIB, TIBIAL_CARTILAGE),
+    "casnet": (FEMUR, FEMORAL_CARTILAGE, MENISCI, TIBIA, TIBIAL_CARTILAGE, PATELLA, PATELLAR_CARTILAGE),
+    "uq": (*_OAI_ZIB, PATELLA, PATELLAR_CARTILAGE, FEMUR, TIBIA, PATELLA),
+    "pymskt": (
+        FEMORAL_CARTILAGE,
+        TIBIAL_CARTILAGE,
+        TIBIAL_CARTILAGE,
+        PATELLAR_CARTILAGE,
+        FEMUR,
+        TIBIA,
+        PATELLA,
+        0,
+        MENISCI,
+        MENISCI,
+    ),
+}
+"""The tissue of the values 1, 2, ... in each scheme."""
+_SYNONYMS = {
+    "femur cartilage": "femoral cartilage",
+    "tibia cartilage": "tibial cartilage",
+    "patella cartilage": "patellar cartilage",
+    "meniscus": "menisci",
+}
+
+
+def load_tissues(source: ImageLike, scheme: str | None, role: str = "the knee labels") -> LabelMap:
+    """A label map with the values of `TISSUES`, from its segments' names or else from a named scheme."""
+    if scheme and scheme not in SCHEMES:
+        raise InputError(f"The scheme must be one of {', '.join(SCHEMES)}; found {scheme!r}.")
+    labels, role = load_labels(source, role, wanted=lambda segment: _tissue(segment) > 0), described(source, role)
+    new_from_old = {old: tissue for old, segment in labels.segments.items() if (tissue := _tissue(segment))}
+    if not new_from_old:
+        if not scheme:
+            raise InputError(f"The values in {role} have no tissue names. Give their scheme: {', '.join(SCHEMES)}.")
+        new_from_old = dict(enumerate(SCHEMES[scheme], 1))
+        if unknown := sorted(set(labels.values()) - set(new_from_old)):
+            raise InputError(f"The scheme {scheme} has no value {unknown[0]}, which occurs in {role}.")
+    tissues = labels.renumbered(new_from_old, TISSUES)
+    return LabelMap(tissues.array, tissues.grid, {value: TISSUES[value] for value in tissues.values()})
+
+
+def _tissue(segment: Segment) -> int:
+    name = " ".join(word for word in segment.key.split() if word not in ("medial", "lateral", "left", "right", "bone"))
+    return next((value for value, tissue in TISSUES.items() if tissue.key == _SYNONYMS.get(name, name)), 0)
