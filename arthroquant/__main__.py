@@ -1,0 +1,5 @@
+import sys
+
+from arthroquant.cli.main import main
+
+sys.exit(main())
