@@ -1,0 +1,89 @@
+"""greedy, elastix and ANTs behind one interface: scans in, a SimpleITK transform from fixed to moving points out."""
+
+import contextlib
+import io
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import SimpleITK as sitk
+
+from benchmarks.data import SHARED
+
+RAS_FROM_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
+
+
+def read(path):
+    return sitk.ReadImage(str(path), sitk.sitkFloat32)
+
+
+def isotropic(image, spacing_mm):
+    """Averaged down by whole factors, then interpolated."""
+    image = sitk.BinShrink(image, [max(int(spacing_mm / step), 1) for step in image.GetSpacing()])
+    size = [round(n * step / spacing_mm) for n, step in zip(image.GetSize(), image.GetSpacing(), strict=True)]
+    return sitk.Resample(
+        image, size, sitk.Transform(), sitk.sitkLinear, image.GetOrigin(), [spacing_mm] * 3, image.GetDirection()
+    )
+
+
+def greedy(fixed, moving, *, deformable, iterations):
+    from picsl_greedy import Greedy3D
+
+    tool, quiet = Greedy3D(), {"out": io.StringIO(), "err": io.StringIO()}
+    common = f"-V 0 -i fixed moving -m WNCC 2x2x2 -n {iterations}"
+    tool.execute(f"{common} -a -dof 12 -ia-image-centers -o matrix", fixed=fixed, moving=moving, matrix=None, **quiet)
+    matrix = RAS_FROM_LPS @ np.array(tool["matrix"]) @ RAS_FROM_LPS
+    linear = sitk.AffineTransform(matrix[:3, :3].ravel().tolist(), matrix[:3, 3].tolist())
+    if not deformable:
+        return linear
+    tool.execute(f"{common} -it matrix -o warp", warp=None, **quiet)
+    field = sitk.DisplacementFieldTransform(sitk.Cast(tool["warp"], sitk.sitkVectorFloat64))
+    return sitk.CompositeTransform([linear, field])
+
+
+def elastix(fixed, moving, *, stages, grid_mm=10.0):
+    """`stages` names elastix's default parameter maps, or files of the wrist thesis's settings."""
+    import itk
+
+    def convert(image):
+        result = itk.image_from_array(sitk.GetArrayFromImage(image))
+        result.SetOrigin(image.GetOrigin())
+        result.SetSpacing(image.GetSpacing())
+        result.SetDirection(itk.matrix_from_array(np.reshape(image.GetDirection(), (3, 3))))
+        return result
+
+    settings = itk.ParameterObject.New()
+    for number, stage in enumerate(stages):
+        if stage.endswith(".txt"):
+            settings.AddParameterFile(str(SHARED / "data/elastix-par0030" / stage))
+        else:
+            settings.AddParameterMap(settings.GetDefaultParameterMap(stage, 4, grid_mm))
+            settings.SetParameter(number, "AutomaticTransformInitialization", "true")
+        settings.SetParameter(number, "WriteResultImage", "false")
+    method = itk.ElastixRegistrationMethod.New(convert(fixed), convert(moving), parameter_object=settings)
+    method.SetLogToConsole(False)
+    method.Update()
+    with tempfile.TemporaryDirectory() as folder:
+        path = str(Path(folder) / "transform.h5")
+        itk.transformwrite([method.ConvertToItkTransform(method.GetCombinationTransform())], path)
+        return sitk.ReadTransform(path)
+
+
+def ants_syn(fixed, moving):
+    import ants
+
+    def convert(image):
+        array, direction = sitk.GetArrayFromImage(image).T, np.reshape(image.GetDirection(), (3, 3))
+        return ants.from_numpy(array, image.GetOrigin(), image.GetSpacing(), direction)
+
+    with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()):
+        result = ants.registration(convert(fixed), convert(moving), "SyN", outprefix=f"{folder}/", random_seed=1)
+        warp, matrix = result["fwdtransforms"]
+        field = sitk.DisplacementFieldTransform(sitk.ReadImage(warp, sitk.sitkVectorFloat64))
+        return sitk.CompositeTransform([sitk.ReadTransform(matrix), field])
+
+
+def vote(scan, labelled):
+    """Majority vote of (labels, transform) pairs on the scan's grid, as an array."""
+    carried = [sitk.Resample(labels, scan, transform, sitk.sitkNearestNeighbor) for labels, transform in labelled]
+    return sitk.GetArrayFromImage(sitk.LabelVoting([sitk.Cast(image, sitk.sitkUInt8) for image in carried], 0))
