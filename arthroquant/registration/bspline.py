@@ -13,15 +13,15 @@ from arthroquant.imaging.resample import separable
 from arthroquant.imaging.volume import Array, Grid
 from arthroquant.registration.metrics import Metric
 from arthroquant.registration.optimise import Objective, minimise
-from arthroquant.registration.pyramid import Pyramid
+from arthroquant.registration.pyramid import Feature, Pyramid
 from arthroquant.registration.transform import Warp, spline_matrix
 
 MARGIN_CELLS = 4  # Room around the region in which the warp fades.
 ZERO_LAYERS = 3  # ITK and MRML treat the outer control points differently, unless they are zero.
 LEAST_JACOBIAN = 0.15  # Checked twice per cell; the margin keeps the points between them positive.
-STRETCHING, BENDING = 0.03, 0.3  # Weights of the squared first and second derivatives, with lengths in finest voxels.
+STRETCHING, BENDING = 0.15, 0.03  # Weights of the squared first and second derivatives, with lengths in finest voxels.
 DATA_CURVATURE = 0.05  # What the preconditioner assumes of the image term, per squared voxel.
-AUTOMATIC_CELL = 4.0  # The control spacing in finest voxels, unless it is given.
+AUTOMATIC_CELLS = 12_000  # In the region, unless the control spacing is given; a cell is at least two voxels.
 VOXELS_PER_CELL = 1.5  # A level cannot tell finer modes apart.
 
 
@@ -33,7 +33,8 @@ class SplineFit:
     ) -> None:
         self._fixed, self._moving, self._linear, self._metric = fixed, moving, linear, metric
         self._control_mm, self._stiffness = control_mm, stiffness
-        region = fixed.region(fixed.finest_mm, metric.compares)[0].grid
+        self._feature = Feature.FINE if metric.compares is Feature.LOCAL else metric.compares
+        region = fixed.region(fixed.finest_mm, self._feature)[0].grid
         shape = np.ceil(region.extent_mm / control_mm - 1e-6) + 1 + 2 * MARGIN_CELLS
         self._control = Grid.around(region.centre_mm, shape, region.directions * control_mm)
         self._frequencies = [np.pi * np.arange(1, size + 1) / (size + 1) for size in self._control.shape]
@@ -45,7 +46,7 @@ class SplineFit:
 
     def objective(self, spacing_mm: float) -> tuple[Objective, Array, Array]:
         """The cost on one level by scaled modes; a view of the modes it uses; and their scale."""
-        feature = self._metric.compares
+        feature = self._feature
         region, inside = self._fixed.region(spacing_mm, feature)
         level, interpolator = self._moving.level(spacing_mm, feature), self._moving.interpolator(spacing_mm, feature)
         share = min(self._control_mm / (VOXELS_PER_CELL * spacing_mm), 1)
@@ -125,7 +126,8 @@ def fit_warp(
     stiffness: float,
     iterations: int,
 ) -> Warp:
-    control_mm = max(control_mm or AUTOMATIC_CELL * fixed.finest_mm, VOXELS_PER_CELL * fixed.finest_mm)
+    control_mm = control_mm or max(2 * fixed.finest_mm, (fixed.volume_mm3 / AUTOMATIC_CELLS) ** (1 / 3))
+    control_mm = max(control_mm, VOXELS_PER_CELL * fixed.finest_mm)
     fit = SplineFit(fixed, moving, linear, metric, control_mm, stiffness)
     for spacing_mm in spacings_mm:
         fit.refine(spacing_mm, iterations)

@@ -27,7 +27,10 @@ class RegistrationParameters(Parameters):
         0.0, "Voxel size of the finest level. 0 chooses it from the size of the scans.", unit="mm", limits=(0, 20)
     )
     control_spacing_mm: float = parameter(
-        0.0, "Distance between the B-spline's control points. 0 takes four voxels.", unit="mm", limits=(0, 100)
+        0.0,
+        "Distance between the B-spline's control points. 0 chooses it from the size of the scans.",
+        unit="mm",
+        limits=(0, 100),
     )
     stiffness: float = parameter(1.0, "How strongly the B-spline resists bending.", limits=(0.01, 100))
     iterations: int = parameter(20, "Most optimiser steps per level.", limits=(1, 2000))

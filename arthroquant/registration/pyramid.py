@@ -14,19 +14,20 @@ from arthroquant.imaging.volume import Array, Grid, Volume, apply_affine
 
 Kept = TypeVar("Kept")
 
-WINDOW_VOXELS = 2.0  # Width of the Gaussian window of local normalisation.
+WINDOW_VOXELS, FINE_WINDOW_VOXELS = 2.0, 1.2  # Widths of the Gaussian window of local normalisation.
 NOISE_FLOOR = 0.3  # Local spread below this share of the mean spread is noise, and is not amplified.
 
 
 class Feature(enum.Enum):
     INTENSITY = enum.auto()
     LOCAL = enum.auto()  # Zero mean and unit spread in every neighbourhood: blind to coil shading.
-    EDGES = enum.auto()  # The same, of the gradient's length: blind to which tissue is the brighter.
+    FINE = enum.auto()  # The same in smaller neighbourhoods: less reach, but a B-spline follows it more closely.
+    EDGES = enum.auto()  # As LOCAL, of the gradient's length: blind to which tissue is the brighter.
 
 
-def normalise_locally(array: Array) -> Array:
-    detail = array - blur(array, WINDOW_VOXELS)
-    variance = blur(detail * detail, WINDOW_VOXELS)
+def normalise_locally(array: Array, window_voxels: float) -> Array:
+    detail = array - blur(array, window_voxels)
+    variance = blur(detail * detail, window_voxels)
     floor = NOISE_FLOOR * float(np.sqrt(variance).mean())
     return np.asarray(detail / np.sqrt(variance + np.float32(floor**2 + 1e-30)))
 
@@ -137,4 +138,6 @@ class Pyramid:
             finer = self.level(max(spacing_mm / 2, self.finest_mm), Feature.INTENSITY)
             slopes = np.array(np.gradient(finer.array / np.float32(abs(finer.array).max() or 1)))
             array = rescale(Volume(np.sqrt((slopes * slopes).sum(axis=0)), finer.grid), level.grid).array
-        return Volume(normalise_locally(array), level.grid)
+        return Volume(
+            normalise_locally(array, FINE_WINDOW_VOXELS if feature is Feature.FINE else WINDOW_VOXELS), level.grid
+        )
