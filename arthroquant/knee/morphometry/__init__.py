@@ -1,0 +1,1 @@
+"""Cartilage volume, area and thickness from a segmentation."""

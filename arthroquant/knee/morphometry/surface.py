@@ -1,0 +1,117 @@
+"""A bone's surface as a map: one ray per cell finds the bone, and a second, along its normal, crosses the cartilage."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from arthroquant.imaging.interpolate import Interpolator
+from arthroquant.imaging.labels import LabelMap
+from arthroquant.imaging.resample import blur, rescale
+from arthroquant.imaging.volume import Array, Grid, Volume, affine, apply_affine
+
+CELL_MM = 0.5
+SMOOTHING_MM = 1.0  # Removes the steps of the voxels, which would add a third to an area.
+STEEPEST = 0.25  # The cosine between a ray and the normal below which the ray only grazes the bone.
+THICKEST_MM = 9.0
+WIDEST_GAP_MM = 2.5  # Segmentations often leave the bone plate out. Cartilage further off covers nothing.
+_STEP_MM = 0.125
+
+
+@dataclass(frozen=True, eq=False)
+class Chart:
+    """Rays that leave a bone. Rows run from front to back, columns from lateral to medial."""
+
+    origins_mm: Array
+    """Shape (3, rows, columns), like `directions`."""
+    directions: Array
+    reach_mm: float
+
+
+@dataclass(frozen=True, eq=False)
+class Surface:
+    """The bone under the cartilage, in the cells of a chart."""
+
+    depth_mm: Array
+    """Along each ray; NaN where it meets no bone."""
+    points_mm: Array
+    normals: Array
+    area_mm2: Array
+    """0 where a ray misses or grazes the bone."""
+
+
+def tissue_mask(tissues: LabelMap, value: int) -> Volume | None:
+    """One tissue with a rim of background, if it occurs."""
+    part = Volume(tissues.array == value, tissues.grid).trimmed()
+    if not part.array.size:
+        return None
+    rim = np.ceil(3 * SMOOTHING_MM / part.grid.spacing_mm).astype(int) + 1
+    array = np.pad(part.array, np.column_stack([rim, rim]))
+    return Volume(array, Grid(array.shape, part.grid.world_from_index @ affine(np.eye(3), -rim)))
+
+
+def smoothed(mask: Volume) -> Volume:
+    """A mask whose level 0.5 is a smooth surface."""
+    coarse = rescale(mask, mask.grid.with_spacing(0.8))
+    sigma_mm = np.maximum(SMOOTHING_MM, 0.6 * mask.grid.spacing_mm)
+    return Volume(blur(coarse.array, sigma_mm / coarse.grid.spacing_mm), coarse.grid)
+
+
+def voxel_points(mask: Volume, level: float = 0.5) -> Array:
+    """Where a mask's voxels are, shape (3, n)."""
+    return apply_affine(mask.grid.world_from_index, np.array(np.nonzero(mask.array > level), np.float32))
+
+
+def bone_surface(bone: Volume, chart: Chart) -> Surface:
+    """Where each ray last leaves a `smoothed` bone."""
+    steps_mm = np.arange(0, chart.reach_mm, 1.0)
+    values = profiles(bone, chart.origins_mm, chart.directions, steps_mm)
+    last = len(steps_mm) - 1 - (values[::-1] >= 0.5).argmax(axis=0)
+    inner, outer = np.take_along_axis(values, np.minimum([last, last + 1], len(steps_mm) - 1), 0)
+    return _surface(chart, steps_mm[last] + (inner - 0.5) / np.where(inner > outer, inner - outer, np.nan))
+
+
+def cartilage_base(cartilage: Volume, chart: Chart) -> Surface:
+    """The deep face of the cartilage, carried on across its holes: a stand-in for a bone that is not labelled."""
+    step_mm = 0.3
+    steps_mm = np.arange(0, chart.reach_mm, step_mm, dtype=np.float32)
+    values = profiles(cartilage, chart.origins_mm, chart.directions, steps_mm)
+    total = values.sum(axis=0)
+    weights = (values.max(axis=0) >= 0.5).astype(float)
+    depth_mm = weights * (np.tensordot(steps_mm, values, 1) / (total + 1e-6) - total * step_mm / 2)
+
+    def mean_around(sigma_mm: float) -> tuple[Array, Array]:
+        above, below = (ndimage.gaussian_filter(part, sigma_mm / CELL_MM) for part in (depth_mm, weights))
+        return above, below
+
+    (near, near_weight), (far, far_weight) = mean_around(SMOOTHING_MM), mean_around(4.0)
+    return _surface(chart, (near + 0.01 * far) / np.where(far_weight > 1e-3, near_weight + 0.01 * far_weight, np.nan))
+
+
+def thickness_mm(cartilage: Volume, surface: Surface) -> Array:
+    """The length of the first stretch of cartilage along each normal; 0 on bare bone."""
+    steps_mm = np.arange(-WIDEST_GAP_MM, THICKEST_MM, _STEP_MM)
+    usable = surface.area_mm2 > 0
+    inside = profiles(cartilage, surface.points_mm[:, usable], surface.normals[:, usable], steps_mm) >= 0.5
+    entered = np.logical_or.accumulate(inside)
+    left = np.logical_or.accumulate(entered & ~inside)
+    result = np.zeros(usable.shape)
+    result[usable] = _STEP_MM * (entered & ~left).sum(axis=0) * entered[np.searchsorted(steps_mm, WIDEST_GAP_MM)]
+    return result
+
+
+def profiles(volume: Volume, origins_mm: Array, directions: Array, steps_mm: Array) -> Array:
+    """A volume's values along rays; the steps are the first axis."""
+    start = apply_affine(volume.grid.index_from_world, origins_mm.astype(np.float32))
+    advance = apply_affine(affine(volume.grid.index_from_world[:3, :3]), directions.astype(np.float32))
+    steps = steps_mm.astype(np.float32).reshape(-1, *[1] * (start.ndim - 1))
+    return Interpolator(volume.array).values(start[:, None] + advance[:, None] * steps)
+
+
+def _surface(chart: Chart, depth_mm: Array) -> Surface:
+    points_mm = chart.origins_mm + depth_mm * chart.directions
+    normals = np.cross(np.gradient(points_mm, axis=1), np.gradient(points_mm, axis=2), axis=0)
+    area_mm2 = np.linalg.norm(normals, axis=0) + 1e-12
+    facing = (normals * chart.directions).sum(axis=0) / area_mm2
+    normals *= np.sign(facing) / area_mm2
+    return Surface(depth_mm, points_mm, normals, np.where(abs(facing) > STEEPEST, area_mm2, 0))
