@@ -1,0 +1,92 @@
+"""The two cohorts on which the graph is measured, their pairs, and the peers' results. All are made once and kept."""
+
+import functools
+from dataclasses import replace
+
+import numpy as np
+import SimpleITK as sitk
+
+from arthroquant.imaging.io import load_scan, write_volume
+from arthroquant.imaging.resample import resample
+from arthroquant.imaging.volume import Volume, affine, apply_affine, rotation_matrix
+from arthroquant.registration.engine import register
+from arthroquant.study.cohort import read_cohort
+from arthroquant.study.folder import result_file
+from benchmarks import data, peers
+from benchmarks.registration import knee_landmarks
+
+MOST_MM, MOST_DEGREES = 25, 25
+SETS = ("plain", "displaced")
+
+
+def kept(path, make):
+    """The array that `make` returns, from `path` if it was made before."""
+    if not path.exists():
+        with result_file(path) as draft:
+            np.save(draft, make())
+    return np.load(path)
+
+
+def folder_of(name, seed):
+    return data.CACHE / f"graph-{name}-{seed}"
+
+
+@functools.cache
+def cohort(name, seed):
+    """The cases, and their landmarks of shape (cases, 3, 4).
+
+    A displaced knee is moved within its field of view, so the header does not tell how, and some of it is cut off.
+    """
+    cases, landmarks = [], []
+    for number, case in enumerate(read_cohort(data.knees(seed))):
+        points = kept(folder_of("plain", seed) / f"{case.id}.npy", functools.partial(knee_landmarks, case.labels))
+        if name == "displaced":
+            rng, centre = np.random.default_rng([seed, number]), points.mean(axis=1)
+            axis, direction = (vector / np.linalg.norm(vector) for vector in rng.normal(size=(2, 3)))
+            turn = rotation_matrix(axis * np.radians(rng.uniform(0, MOST_DEGREES)))
+            motion = affine(turn, centre - turn @ centre + direction * rng.uniform(0, MOST_MM))
+            path = folder_of(name, seed) / f"{case.id}.nrrd"
+            if not path.exists():
+                scan = load_scan(case.images["dess"])
+                moved = resample(scan, scan.grid, np.linalg.inv(motion)).array.astype(np.int16)
+                with result_file(path) as draft:
+                    write_volume(Volume(moved, scan.grid), draft, compress=False)
+            case, points = replace(case, images={"dess": path}, labels=None), apply_affine(motion, points)
+        cases.append(case)
+        landmarks.append(points)
+    return cases, np.array(landmarks)
+
+
+def pairs(count, wanted):
+    """Distinct (fixed, moving) pairs. A shorter list is the start of a longer one."""
+    rng = np.random.default_rng(0)
+    return rng.permuted(rng.permutation(np.transpose(np.triu_indices(count, 1))), axis=1)[:wanted]
+
+
+def greedy(fixed, moving):
+    fixed, moving = (sitk.BinShrink(peers.read(path), [2, 2, 1]) for path in (fixed, moving))
+    return peers.greedy(fixed, moving, deformable=False, iterations="100x50x0")
+
+
+def elastix(fixed, moving):
+    return peers.elastix(peers.read(fixed), peers.read(moving), stages=["rigid", "affine"])
+
+
+def direct(fixed, moving):
+    return register(fixed, moving).moving_from_fixed.to_itk()
+
+
+def peer_matrix(peer, name, seed, pair):
+    """A peer's moving_from_fixed matrix. If the peer gives up, the identity."""
+    fixed, moving = (cohort(name, seed)[0][number] for number in pair)
+
+    def make():
+        try:
+            transform = peer(fixed.images["dess"], moving.images["dess"])
+        except RuntimeError as error:
+            print(f"{peer.__name__} gave up on {fixed.id} and {moving.id}: {error}")
+            return np.eye(4)
+        origin, *axes = np.array([transform.TransformPoint(point) for point in np.eye(4, 3, -1).tolist()])
+        return affine(np.transpose(axes - origin), origin)
+
+    return kept(folder_of(name, seed) / peer.__name__ / f"{fixed.id}-{moving.id}.npy", make)
