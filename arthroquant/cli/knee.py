@@ -3,6 +3,7 @@
 import argparse
 from pathlib import Path
 
+from arthroquant.cli.knee_measure import add_measure
 from arthroquant.cli.options import Commands, add_command, add_group, parameters_of, progress_of, show
 from arthroquant.errors import InputError
 from arthroquant.knee.parameters import KneeParameters
@@ -10,6 +11,7 @@ from arthroquant.knee.parameters import KneeParameters
 
 def add_commands(commands: Commands) -> None:
     group = add_group(commands, "knee", "Biomarkers of knee osteoarthritis.")
+    add_measure(group)
 
     command = add_command(group, "train", run_train, KneeParameters)
     command.add_argument("cohort", metavar="COHORT.csv")

@@ -42,10 +42,14 @@ _SYNONYMS = {
 }
 
 
-def load_tissues(source: ImageLike, scheme: str | None, role: str = "the knee labels") -> LabelMap:
-    """A label map with the values of `TISSUES`, from its segments' names or else from a named scheme."""
+def check_scheme(scheme: str | None) -> None:
     if scheme and scheme not in SCHEMES:
         raise InputError(f"The scheme must be one of {', '.join(SCHEMES)}; found {scheme!r}.")
+
+
+def load_tissues(source: ImageLike, scheme: str | None, role: str = "the knee labels") -> LabelMap:
+    """A label map with the values of `TISSUES`, from its segments' names or else from a named scheme."""
+    check_scheme(scheme)
     labels, role = load_labels(source, role, wanted=lambda segment: _tissue(segment) > 0), described(source, role)
     new_from_old = {old: tissue for old, segment in labels.segments.items() if (tissue := _tissue(segment))}
     if not new_from_old:

@@ -5,7 +5,7 @@ import numpy as np
 from arthroquant.errors import InputError
 from arthroquant.imaging.labels import LabelMap
 from arthroquant.imaging.sides import Side
-from arthroquant.imaging.volume import MIRROR, Array, Grid, affine, apply_affine, rotation_matrix
+from arthroquant.imaging.volume import MIRROR, Array, Grid, affine, rotation_matrix
 from arthroquant.knee.morphometry.surface import CELL_MM, Chart
 
 WIDTH_MM = (40.0, 125.0)  # Of any human femur or tibia at the knee.
@@ -31,16 +31,16 @@ def restored_to(grid: Grid, labels: LabelMap, knee_from_world: Array) -> LabelMa
     return labels.moved(np.linalg.inv(knee_from_world)).reordered(grid)
 
 
-def femur_frame(points_mm: Array) -> tuple[Array, float]:
+def _femur_frame(points_mm: Array) -> tuple[Array, float]:
     """The matrix into a frame whose x axis runs through both condyles, and the femur's width.
 
     In it the condyles reach equally far back and equally far down.
     """
-    points_mm = points_mm[:, points_mm[2] < points_mm[2].min() + CONDYLE_HEIGHT_MM]
+    points_mm = points_mm[:, points_mm[2] < np.quantile(points_mm[2], 0.001) + CONDYLE_HEIGHT_MM]
     turn = np.eye(3)
     for _ in range(3):
         turned = turn @ points_mm
-        behind = turned[:, turned[1] > np.quantile(turned[1], 0.55)]
+        behind = turned[:, turned[1] > np.quantile(turned[1], 0.55) - 1e-3]
         middle = np.quantile(behind[0], [0.02, 0.98]).mean()
         width_mm = _width_mm(turned[0], "femur")
         condyles = [turned[:, sign * (turned[0] - middle) > 0.1 * width_mm] for sign in (-1, 1)]
@@ -56,14 +56,16 @@ def femur_frame(points_mm: Array) -> tuple[Array, float]:
     return affine(turn, -centre), width_mm
 
 
-def femur_chart(frame: Array, width_mm: float) -> Chart:
+def femur_chart(points_mm: Array) -> Chart:
     """Rays that fan out from the condyles' axis: from the top of the trochlea, underneath, to the top of the back."""
+    frame, width_mm = _femur_frame(points_mm)
     angles = np.arange(np.radians(-125), np.radians(165), CELL_MM / (CONDYLE_RADIUS * width_mm))
     angle, x = np.meshgrid(angles, _cells(0.6 * width_mm), indexing="ij")
-    return _chart(frame, [x, 0 * x, 0 * x], [0 * x, np.sin(angle), -np.cos(angle)], 0.72 * width_mm)
+    origins_mm, directions = np.array([[x, 0 * x, 0 * x], [0 * x, np.sin(angle), -np.cos(angle)]])
+    return Chart(origins_mm, directions, 0.72 * width_mm, np.eye(4), width_mm).moved(np.linalg.inv(frame))
 
 
-def tibia_frame(points_mm: Array) -> tuple[Array, float]:
+def _tibia_frame(points_mm: Array) -> tuple[Array, float]:
     """The matrix into a frame below the middle of the plateau, with x along its long axis; and its width."""
     top_mm = np.quantile(points_mm[2], 0.999)
     points_mm = points_mm[:, points_mm[2] > top_mm - PLATEAU_DEPTH_MM]
@@ -75,17 +77,12 @@ def tibia_frame(points_mm: Array) -> tuple[Array, float]:
     return affine(turn, -np.array(centre)), _width_mm(turned[0], "tibia")
 
 
-def tibia_chart(frame: Array, width_mm: float) -> Chart:
+def tibia_chart(points_mm: Array) -> Chart:
     """Parallel rays that rise through the plateau."""
+    frame, width_mm = _tibia_frame(points_mm)
     y, x = np.meshgrid(_cells(0.5 * width_mm), _cells(0.6 * width_mm), indexing="ij")
-    return _chart(frame, [x, y, 0 * x], [0 * x, 0 * x, 0 * x + 1], 2 * PLATEAU_DEPTH_MM)
-
-
-def _chart(frame: Array, origins_mm: list[Array], directions: list[Array], reach_mm: float) -> Chart:
-    back = np.linalg.inv(frame)
-    return Chart(
-        apply_affine(back, np.array(origins_mm)), apply_affine(affine(back[:3, :3]), np.array(directions)), reach_mm
-    )
+    origins_mm, directions = np.array([[x, y, 0 * x], [0 * x, 0 * x, 0 * x + 1]])
+    return Chart(origins_mm, directions, 2 * PLATEAU_DEPTH_MM, np.eye(4), width_mm).moved(np.linalg.inv(frame))
 
 
 def _cells(half_mm: float) -> Array:

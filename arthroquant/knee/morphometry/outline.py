@@ -1,11 +1,132 @@
-"""The subchondral bone of each plate."""
+"""The subchondral bone of each plate: where cartilage is, and where the shape of the bone says that it has been.
+
+A plate's edge keeps a smoothly varying distance from an edge that the bone predicts. That distance is learnt from
+the intact stretches of the same knee, as a Gaussian process, and carried across the stretches that fall short.
+"""
+
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import ndimage
 
+from arthroquant.errors import InputError
 from arthroquant.imaging.volume import Array
+from arthroquant.knee.morphometry.surface import CELL_MM
+
+RAYS = 90
+PLATEAU_EDGE_MM = 7.0  # A plateau ends where the bone has fallen this far below it.
+CONDYLE_SLOPE = 1.0  # A condyle ends where it falls away more steeply.
+RIM_MM = 1.25  # Between a tibial plate and the edge of the bone, as a rule.
+SPECK_MM2 = 10.0
+
+# Towards the spines no edge of the bone bounds a tibial plate. A small healthy plate fills at least this ellipse:
+# its centre and half-axes, medial and posterior, in widths of the tibia.
+LEAST_LATERAL, LEAST_MEDIAL = ((-0.305, 0.075), (0.22, 0.28)), ((0.36, 0.02), (0.22, 0.35))
+SKEW = 0.17  # Both lean: their backs lie further medial than their fronts.
+
+LOST_MM = 2.0  # An edge that falls short by more than this has lost cartilage,
+JOINED_MM = 0.35  # and so have its neighbours that fall short by this.
+WAVE_MM, WAVELENGTH_MM, NOISE_MM = 1.5, 13.0, 0.8
+LOOSE, CAP, START, STEPS, FLOOR = 1.5, 3.0, 0.5, 4, 6.0
+
+
+@dataclass(frozen=True)
+class Edge:
+    """Samples along one edge of a plate."""
+
+    found_mm: Array
+    """How far the cartilage reaches."""
+    expected_mm: Array
+    follows_bone: Array
+    places_mm: Array
+    """Shape (axes, n)."""
+    closed: bool
 
 
 def filled(covered: Array) -> Array:
     """The covered cells, with their holes and narrow bays."""
-    return np.asarray(ndimage.binary_fill_holes(ndimage.binary_closing(covered, iterations=6) | covered))
+    return np.asarray(ndimage.binary_fill_holes(ndimage.binary_closing(covered, iterations=2) | covered))
+
+
+def tibial_plates(covered: list[Array], depth_mm: Array, places_mm: Array, width_mm: float) -> list[Array]:
+    """The cells of the lateral and the medial plate, from those that are `covered`."""
+    angles = np.arange(RAYS) * 2 * np.pi / RAYS
+    directions, radii = np.array([np.sin(angles), np.cos(angles)]), np.arange(0, 0.5 * width_mm / CELL_MM, 0.5)
+    solids, edges, offsets = list(map(filled, covered)), [], []
+    for solid, (middle, half_axes) in zip(solids, (LEAST_LATERAL, LEAST_MEDIAL), strict=True):
+        x, y = (places_mm.T / width_mm - middle).T
+        x, y = (x - SKEW * y) / half_axes[0], y / half_axes[1]
+        floor_mm = np.median(np.nan_to_num(depth_mm[np.hypot(x, y) < 0.6]))
+        plateau = ndimage.binary_fill_holes(depth_mm > floor_mm - PLATEAU_EDGE_MM)
+        to_edge_mm = ndimage.distance_transform_edt(plateau, CELL_MM)
+        expected = (np.hypot(x, y) < 1) & (to_edge_mm > RIM_MM)
+        if not expected.any():
+            raise InputError("The tibia does not have two plateaus. Do the labels show the whole joint?")
+        centre = np.array(ndimage.center_of_mass(expected))
+        rays = centre[:, None, None] + directions[:, :, None] * radii
+        found_mm, expected_mm = (
+            CELL_MM * ((ndimage.map_coordinates(mask.astype(float), rays, order=1) >= 0.5) * radii).max(axis=1)
+            for mask in (_without_specks(solid), expected)
+        )
+        ends = centre[:, None] + directions * expected_mm / CELL_MM
+        follows_bone = ndimage.map_coordinates(to_edge_mm, ends, order=1) < 2 * RIM_MM
+        edges.append(Edge(found_mm, expected_mm, follows_bone, CELL_MM * ends, closed=True))
+        offsets.append(CELL_MM * (np.indices(solid.shape) - centre[:, None, None]))
+    return [
+        solid | (np.hypot(*offset) < np.interp(np.arctan2(*offset), angles, reach_mm, period=2 * np.pi) - CELL_MM / 2)
+        for solid, offset, reach_mm in zip(solids, offsets, _restored(edges), strict=True)
+    ]
+
+
+def condyles(covered: list[Array], depths_mm: list[Array]) -> list[Array]:
+    """The cells of both condyles. The rows of each start at the notch, and its columns at the midline."""
+    rows, columns = covered[0].shape
+    outwards_mm = CELL_MM * np.arange(1, columns + 1)
+    reaches_mm = (outwards_mm, outwards_mm[::-1])  # Of the external edge, and of the internal one.
+    solids, edges = list(map(filled, covered)), []
+    for solid, depth_mm in zip(solids, depths_mm, strict=True):
+        steep = ~(abs(np.gradient(depth_mm, CELL_MM, axis=1)) < CONDYLE_SLOPE)
+        stretch = steep.cumsum(axis=1)
+        crest = np.take_along_axis(stretch, np.nan_to_num(depth_mm).argmax(axis=1)[:, None], 1)
+        bone, main = (stretch == crest) & ~steep, _without_specks(solid)
+        for reach_mm in reaches_mm:
+            found_mm, expected_mm = ((mask * reach_mm).max(axis=1) for mask in (main, bone))
+            expected_mm = ndimage.gaussian_filter1d(
+                ndimage.median_filter(expected_mm, 11, mode="nearest"), 2, mode="nearest"
+            )
+            edges.append(
+                Edge(found_mm, expected_mm, np.ones(rows, bool), CELL_MM * np.arange(rows)[None], closed=False)
+            )
+    limits_mm = np.reshape(_restored(edges), (2, 2, rows, 1)) + CELL_MM / 2
+    return [
+        solid | ((reaches_mm[0] <= external) & (reaches_mm[1] <= internal))
+        for solid, (external, internal) in zip(solids, limits_mm, strict=True)
+    ]
+
+
+def _without_specks(mask: Array) -> Array:
+    pieces, _ = ndimage.label(mask)
+    return np.asarray(mask & (np.bincount(pieces.ravel()) * CELL_MM**2 > SPECK_MM2)[pieces])
+
+
+def _restored(edges: list[Edge]) -> list[Array]:
+    """How far the edges of one bone's plates reached before any loss."""
+    # Some segmentations stop short of the bone's edge everywhere. That is their habit, not disease.
+    along_bone_mm = np.concatenate([(edge.found_mm - edge.expected_mm)[edge.follows_bone] for edge in edges])
+    habit_mm = np.clip(np.quantile(along_bone_mm, START), -FLOOR, CAP) if along_bone_mm.size else 0.0
+    return [_restored_edge(edge, edge.expected_mm + np.where(edge.follows_bone, habit_mm, 0)) for edge in edges]
+
+
+def _restored_edge(edge: Edge, expected_mm: Array) -> Array:
+    apart_mm = np.linalg.norm(edge.places_mm[:, :, None] - edge.places_mm[:, None], axis=0)
+    leeway = np.where(edge.follows_bone, 1.0, LOOSE)
+    covariance = WAVE_MM**2 * np.outer(leeway, leeway) * np.exp(-0.5 * (apart_mm / WAVELENGTH_MM) ** 2)
+    excess_mm = np.minimum(edge.found_mm - expected_mm, CAP)
+    fitted_mm = np.zeros_like(excess_mm)
+    for _ in range(STEPS):
+        short_mm = np.tile(fitted_mm - excess_mm, (2 if edge.closed else 1, 1))
+        lost = ndimage.binary_propagation((short_mm > LOST_MM * leeway).ravel(), mask=short_mm.ravel() > JOINED_MM)
+        lost = lost.reshape(short_mm.shape).any(axis=0)
+        intact = covariance[np.ix_(~lost, ~lost)] + NOISE_MM**2 * np.eye(int((~lost).sum()))
+        fitted_mm = covariance[:, ~lost] @ np.linalg.solve(intact, excess_mm[~lost])
+    return np.where(lost, np.maximum(expected_mm + fitted_mm, edge.found_mm), edge.found_mm)
