@@ -131,9 +131,10 @@ def test_folds_keep_a_person_together():
 
 
 def test_the_region_of_a_real_reference_lands_on_a_real_knee(shared):
-    name = str(shared / "data/knee-atlases/CLAIR-Knee-103R_{}_64x128x128.nii.gz")
-    tissues = load_tissues(name.format("segmentation"), "cartimorph")
-    reference = Reference.from_labels(load_scan(name.format("template")), tissues, Side.RIGHT, KneeParameters())
+    tissues = load_tissues(shared / "data/knee-pd/labels.nii.gz", "uq")
+    reference = Reference.from_labels(
+        load_scan(shared / "data/knee-pd/image.nii.gz"), tissues, Side.LEFT, KneeParameters()
+    )
     scan = load_scan(shared / "data/knee-dess-dicom/dess")
     registration = reference.align(scan, Side.RIGHT)
     region = reference.region_on(scan.grid, registration)
