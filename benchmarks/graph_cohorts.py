@@ -57,12 +57,6 @@ def cohort(name, seed):
     return cases, np.array(landmarks)
 
 
-def pairs(count, wanted):
-    """Distinct (fixed, moving) pairs. A shorter list is the start of a longer one."""
-    rng = np.random.default_rng(0)
-    return rng.permuted(rng.permutation(np.transpose(np.triu_indices(count, 1))), axis=1)[:wanted]
-
-
 def greedy(fixed, moving):
     fixed, moving = (sitk.BinShrink(peers.read(path), [2, 2, 1]) for path in (fixed, moving))
     return peers.greedy(fixed, moving, deformable=False, iterations="100x50x0")

@@ -54,6 +54,7 @@ def build(
         return solve(miniatures, k, edges, ranks, _before(glances, pairs), entries["similarity"].copy(), progress)
 
 
+@serial_blas()
 def solve(
     miniatures: Sequence[Miniature],
     k: int,
@@ -111,6 +112,7 @@ def add(graph: Graph, new: Sequence[Miniature], *, journal: Path | None = None, 
     return Graph(miniatures, graph.k, edges, graph.mean, ranks, before, after, errors_mm, poses, *per_scan)
 
 
+@serial_blas()
 def thinned(graph: Graph, k: int) -> Graph | None:
     """The graph's edges, cycles and poses at a smaller k; the consensus stays. None if it would fall apart."""
     kept = graph.ranks <= k

@@ -1,0 +1,1 @@
+"""Geodesic registration of a knee cohort: tables in, result folders out."""
