@@ -16,7 +16,7 @@ from arthroquant.knee.morphometry.plates import find_plates
 from arthroquant.knee.schemes import FEMORAL_CARTILAGE, FEMUR, TIBIA, TIBIAL_CARTILAGE, TISSUES, load_tissues
 from benchmarks.data import SHARED
 
-CREDIT = "The mean of two knees, measured from gattia/pymskt (MIT) and the SPL Knee Atlas (lorensen/SPLKneeAtlas, Apache-2.0)"
+CREDIT = "The mean of two knees, measured from gattia/pymskt (MIT) and lorensen/SPLKneeAtlas (Apache-2.0)"
 WIDTH_MM = 76.0
 SPL = {95: FEMUR, 83: FEMORAL_CARTILAGE, 96: TIBIA, 84: TIBIAL_CARTILAGE, 85: TIBIAL_CARTILAGE}
 
@@ -75,7 +75,7 @@ def main():
         }
     text = json.dumps(stored, separators=(",", ": ")).replace(',"', ',\n "')
     Path(joint.__file__).with_suffix(".json").write_text(text + "\n")
-    drawn = joint.built_in_joint()[0]
+    drawn = joint.built_in_joint()
     for labels in knees:
         print(
             {
@@ -83,7 +83,6 @@ def main():
                 for value, tissue in drawn.segments.items()
             }
         )
-    return knees
 
 
 if __name__ == "__main__":
