@@ -1,0 +1,44 @@
+"""The plots of a wrist."""
+
+import itertools
+from collections.abc import Sequence
+
+import numpy as np
+
+from arthroquant.imaging.labels import LabelMap
+from arthroquant.imaging.resample import resample
+from arthroquant.imaging.volume import Array, Volume
+from arthroquant.scene.charts import RED, Chart, Series
+from arthroquant.study.tables import Row
+
+BINS = 48
+SHADES = ((1, (200, 212, 226)), (10, (110, 145, 185)), (100, (20, 60, 120)))
+"""The fewest voxels in a bin of each shade."""
+
+
+def edema_bars(rows: Sequence[Row]) -> Chart:
+    """A bone without a score has no bar: an empty place would read as no edema."""
+    scores = {str(row["bone"]): cell for row in rows if isinstance(cell := row["edema_percent"], int | float)}
+    return Chart("Edema per bone", "", "Edema (%)", [Series("Edema", list(scores), list(scores.values()), RED, "bars")])
+
+
+def joint_histogram(t1: Volume, post: Volume, post_from_t1: Array, bones: LabelMap, edema: LabelMap) -> Chart:
+    """The bones' voxels by their two intensities. Bins that are mostly edema are red."""
+    bones = bones.trimmed()
+    inside = bones.array > 0
+    x = resample(t1, bones.grid, nearest=True).array[inside]
+    y = resample(post, bones.grid, post_from_t1).array[inside]
+    counts, x_edges, y_edges = np.histogram2d(x, y, BINS)
+    is_edema = resample(edema, bones.grid, nearest=True).array[inside] > 0
+    mostly_edema = 2 * np.histogram2d(x[is_edema], y[is_edema], (x_edges, y_edges))[0] > counts
+    across, up = np.meshgrid(*((edges[1:] + edges[:-1]) / 2 for edges in (x_edges, y_edges)), indexing="ij")
+
+    def series(name: str, bins: Array, colour: tuple[int, int, int]) -> Series:
+        labels = [f"{count:.0f} voxels" for count in counts[bins]]
+        return Series(name, across[bins].tolist(), up[bins].tolist(), colour, labels=labels)
+
+    shaded = [
+        series(f"{least}+ voxels", (counts >= least) & (counts < limit) & ~mostly_edema, colour)
+        for (least, colour), (limit, _) in itertools.pairwise([*SHADES, (len(x) + 1, RED)])
+    ]
+    return Chart("Joint histogram", "T1", "Fat-suppressed", [*shaded, series("Edema", mostly_edema, RED)])

@@ -1,0 +1,46 @@
+"""The packages that Slicer lacks. They are installed on first use, and only with consent."""
+
+import importlib.metadata
+import tempfile
+from pathlib import Path
+
+from packaging.requirements import Requirement
+
+from arthroquant.errors import InputError
+
+TABLES = ("charset-normalizer>=3.3",)
+"""For reading a user's CSV files."""
+LEARNING = (*TABLES, "scikit-learn>=1.5", "threadpoolctl>=3.1")
+BUNDLED = ("numpy", "pillow", "pydicom", "scipy", "SimpleITK")
+"""Slicer is built against its own versions of these, so pip must leave them alone."""
+
+
+class MissingPackages(InputError):
+    def __init__(self, requirements: list[str]) -> None:
+        super().__init__(
+            f"This needs {', '.join(requirements)}. In a script, call logic.install_packages() once, to install them."
+        )
+        self.requirements = requirements
+
+
+def require(requirements: tuple[str, ...]) -> None:
+    def is_met(requirement: Requirement) -> bool:
+        try:
+            return requirement.specifier.contains(importlib.metadata.version(requirement.name), prereleases=True)
+        except importlib.metadata.PackageNotFoundError:
+            return False
+
+    if missing := [text for text in requirements if not is_met(Requirement(text))]:
+        raise MissingPackages(missing)
+
+
+def install(requirements: list[str], *, ask: bool) -> None:
+    """Raises RuntimeError if the user declines."""
+    import slicer.packaging
+
+    with tempfile.TemporaryDirectory() as folder:
+        constraints = Path(folder) / "constraints.txt"
+        constraints.write_text("".join(f"{name}=={importlib.metadata.version(name)}\n" for name in BUNDLED))
+        slicer.packaging.pip_ensure(
+            requirements, constraints, prompt_install=ask, prompt_restart=ask, requester="ArthroQuant"
+        )
