@@ -2,36 +2,44 @@
 
 import functools
 import json
-from dataclasses import replace
 from importlib import resources
 
 import numpy as np
 
 from arthroquant.errors import InputError
 from arthroquant.imaging.labels import LabelMap
-from arthroquant.imaging.resample import blur, separable
+from arthroquant.imaging.resample import blur, separable, shared_fraction
 from arthroquant.imaging.sides import Side
-from arthroquant.imaging.volume import Array, Box, Grid, Volume, affine
-from arthroquant.knee.schemes import FEMORAL_CARTILAGE, FEMUR, TIBIA, TIBIAL_CARTILAGE, TISSUES
+from arthroquant.imaging.volume import Array, Box, Grid, Volume
+from arthroquant.knee.schemes import FEMORAL_CARTILAGE, FEMUR, MENISCI, TIBIA, TIBIAL_CARTILAGE, TISSUES
 from arthroquant.parallel import map_threads, serial_blas
+from arthroquant.registration.bspline import fit_warp
 from arthroquant.registration.carry import carry, shares_of, vote
-from arthroquant.registration.engine import Registration, align
-from arthroquant.registration.parameters import RegistrationParameters
-from arthroquant.registration.pyramid import Pyramid
+from arthroquant.registration.engine import Registration, judge
+from arthroquant.registration.linear import refine_linear
+from arthroquant.registration.metrics import METRICS
+from arthroquant.registration.pyramid import Feature, Pyramid
+from arthroquant.registration.search import distinct, poses, search
+from arthroquant.registration.transform import Transform
 
 GRID = Grid.around((0, -5, -12), (112, 92, 100), np.eye(3)[::-1])
 """A right knee, about the middle of the femoral condyles' axis."""
 BOXES = {FEMUR: np.s_[35:, :, :], TIBIA: np.s_[:60, 12:, :]}
 COVERS = {FEMUR: FEMORAL_CARTILAGE, TIBIA: TIBIAL_CARTILAGE}
 BONE_ORDER, COVER_ORDER = 8, 6
-CONTACT_MM = 6.5
+CONTACT_MM, MENISCUS_MM = 6.5, 13.0  # Where the bones are closer than this, cartilage, or meniscus, fills the space.
 
-RESOLUTION_MM = 1.25
-SLIDES_MM = {FEMUR: (0,), TIBIA: (-16, -8, 0, 8)}
+CORTEX_MM = 1.5
+_SIGNAL = np.array([0.35, 0.0, 0.8, 0.0, 0.8, 0.0, 0.8, 0.1])  # Soft tissue, then the values of TISSUES.
+_MARROW_SIGNAL = 0.2
+
 AROUND_MM = 7.0  # Tissue this near to a bone takes part in the fit. What lies further off differs from knee to knee.
-LEAST_FIT = 0.42
-_SOFT_TISSUE, _MARROW, _CARTILAGE = 0.35, 0.05, 0.8
-_SETTINGS = RegistrationParameters(transform="bspline", metric="local-correlation", control_spacing_mm=12.0)
+SLIDE_MM = 8.0  # The tibia is sought this far from where the femur suggests.
+LEVELS_MM, CONTROL_MM = (2.5, 1.25), 12.0
+SEARCH_DEGREES, SIZES = 20.0, (0.87, 1.0, 1.15)
+STARTS, WARPED = 6, 3
+LEAST_FIT = 0.28  # Other joints and wrong fits reach 0.25; knees that fit, 0.3 to 0.6.
+_METRIC = "local-correlation"
 
 
 def terms(order: int) -> Array:
@@ -50,12 +58,15 @@ def built_in_joint() -> LabelMap:
     space_mm = sum(_outside_mm(bone) for bone in BOXES)
     for bone, other in ((FEMUR, TIBIA), (TIBIA, FEMUR)):
         entry, outside_mm = figures[TISSUES[bone].key], _outside_mm(bone)
-        covered = _series(entry["covered_mm"], BOXES[bone], COVER_ORDER, -1.0) > 0
+        cover_mm = _series(entry["covered_mm"], BOXES[bone], COVER_ORDER, -np.inf)
         # Where the bones come close, the two cartilages meet.
         within = (outside_mm < entry["thickness_mm"]) | (space_mm < CONTACT_MM)
-        labels[covered & within & (outside_mm < _outside_mm(other))] = COVERS[bone]
+        labels[(cover_mm > 0) & within & (outside_mm < _outside_mm(other))] = COVERS[bone]
         labels[outside_mm < 0] = bone
-    return LabelMap(labels, GRID, {value: TISSUES[value] for pair in COVERS.items() for value in pair})
+        if bone == TIBIA:
+            beside_spines = abs(GRID.points()[0]) > 12
+            labels[(labels == 0) & (cover_mm > -3) & (space_mm < MENISCUS_MM) & beside_spines] = MENISCI
+    return LabelMap(labels, GRID, {value: TISSUES[value] for value in (*COVERS, *COVERS.values(), MENISCI)})
 
 
 def fit_joint(scan: Volume, side: Side) -> LabelMap:
@@ -73,28 +84,53 @@ def fit_joint(scan: Volume, side: Side) -> LabelMap:
                 )
             shares = {value: share for value, share in shares_of(tissues).items() if value in (bone, COVERS[bone])}
             carried |= carry(shares, fit.moving_from_fixed.inverse(like=scan.grid), scan.grid)
-        return vote([carried], scan.grid, tissues.segments)
+        return vote([carried], scan.grid, {value: TISSUES[value] for value in (*COVERS, *COVERS.values())})
 
 
 def _fits(scan: Volume, side: Side) -> dict[int, Registration]:
-    """Find the joint as a whole, then fit each bone alone: knees bend, and the tibia slides under the femur."""
-    levels, (whole, bones) = Pyramid(scan, RESOLUTION_MM), _levels()
-    start = align(whole, levels, replace(_SETTINGS, transform="affine9"), mirrors=(side is Side.LEFT,))
+    """Find the femur, then the tibia below it. Each is fitted alone: knees bend, and the tibia slides."""
+    levels, model = Pyramid(scan, LEVELS_MM[-1]), _model()
+    turns = poses(model[FEMUR], LEVELS_MM[0], Feature.LOCAL, SEARCH_DEGREES, (side is Side.LEFT,))
+    tried = np.concatenate([turns * size for size in SIZES])
+    femur = _best(model[FEMUR], levels, search(model[FEMUR], levels, LEVELS_MM[0], Feature.LOCAL, tried, STARTS))
 
-    def fit(bone: int) -> Registration:
-        starts = [start.moving_from_fixed.linear @ affine(np.eye(3), (0, shift, 0)) for shift in SLIDES_MM[bone]]
-        return align(bones[bone], levels, _SETTINGS, starts=starts)
+    linear = femur.moving_from_fixed.linear
+    below = levels.within(Volume(_outside_mm(TIBIA) < AROUND_MM + SLIDE_MM, GRID).moved(linear))
+    starts = [linear]
+    if shared_fraction(GRID.cropped(BOXES[TIBIA]).moved(linear), scan.grid) > 0.1:
+        tried = linear[:3, :3] @ poses(model[TIBIA], LEVELS_MM[0], Feature.LOCAL, SEARCH_DEGREES, (False,))
+        starts += search(model[TIBIA], below, LEVELS_MM[0], Feature.LOCAL, tried, STARTS)
+    return {FEMUR: femur, TIBIA: _best(model[TIBIA], levels, starts)}
 
-    return dict(zip(bones, map_threads(fit, bones), strict=True))
+
+def _best(model: Pyramid, scan: Pyramid, starts: list[Array]) -> Registration:
+    """Refine every start, and warp the best few. Only the finest level tells a cortex from a growth plate."""
+
+    def judged(transform: Transform) -> Registration:
+        return judge(model, scan, transform, _METRIC, LEVELS_MM[-1])
+
+    def refined(matrix: Array) -> Registration:
+        for spacing_mm in LEVELS_MM:
+            matrix = refine_linear(model, scan, spacing_mm, matrix, "affine", METRICS[_METRIC], points=6000)
+        return judged(Transform(matrix))
+
+    def warped(matrix: Array) -> Registration:
+        warp = fit_warp(
+            model, scan, matrix, LEVELS_MM, METRICS[_METRIC], control_mm=CONTROL_MM, stiffness=1.0, iterations=20
+        )
+        return judged(Transform(matrix, warp))
+
+    ranked = [fit.moving_from_fixed.linear for fit in sorted(map_threads(refined, starts), key=lambda fit: -fit.merit)]
+    return max(map_threads(warped, distinct(ranked, GRID.corners_mm / 2, 2.0, WARPED)), key=lambda fit: fit.merit)
 
 
 @functools.cache
-def _levels() -> tuple[Pyramid, dict[int, Pyramid]]:
-    """A picture of the model: around both bones, and around each."""
-    signal = np.array([_SOFT_TISSUE, _MARROW, _CARTILAGE, _MARROW, _CARTILAGE])[built_in_joint().array]
-    near = {bone: _outside_mm(bone) < AROUND_MM for bone in BOXES}
-    whole = Pyramid(Volume(blur(signal, 0.5), GRID), RESOLUTION_MM, Volume(near[FEMUR] | near[TIBIA], GRID))
-    return whole, {bone: whole.within(Volume(mask, GRID)) for bone, mask in near.items()}
+def _model() -> dict[int, Pyramid]:
+    """A picture of the joint, around each bone. A dark cortex tells a bone's cartilage from the one that faces it."""
+    inside_mm = -np.minimum(_outside_mm(FEMUR), _outside_mm(TIBIA))
+    signal = np.where(inside_mm > CORTEX_MM, _MARROW_SIGNAL, _SIGNAL[built_in_joint().array])
+    picture = Pyramid(Volume(blur(signal, 0.5), GRID), LEVELS_MM[-1])
+    return {bone: picture.within(Volume(_outside_mm(bone) < AROUND_MM, GRID)) for bone in BOXES}
 
 
 @functools.cache
