@@ -69,10 +69,17 @@ class LabelMap(Volume):
         return replace(self, array=resample(self.trimmed(), grid, labels_from_grid, nearest=True).array, grid=grid)
 
 
-def load_labels(source: ImageLike, role: str = "the labels", *, wanted: Wanted = lambda segment: True) -> LabelMap:
+def load_labels(
+    source: ImageLike,
+    role: str = "the labels",
+    *,
+    wanted: Wanted = lambda segment: True,
+    on_top: Wanted = lambda segment: False,
+) -> LabelMap:
     """Checked labels from a label image or a `.seg.nrrd` file.
 
-    Of a segmentation with several layers, the `wanted` segments are merged into one. They must not overlap.
+    Of a segmentation with several layers, the `wanted` segments are merged into one. They must not overlap,
+    except for those that are `on_top`, which cover the others.
     """
     role = described(source, role)
     if isinstance(source, Volume):
@@ -80,7 +87,7 @@ def load_labels(source: ImageLike, role: str = "the labels", *, wanted: Wanted =
         labels = LabelMap(_whole_numbers(source.array, role), source.grid, segments)
     else:
         image = source if isinstance(source, sitk.Image) else read_file(Path(source), role)
-        labels = _named(image, role, wanted)
+        labels = _named(image, role, wanted, on_top)
     if labels.array.ndim != 3:
         raise InputError(f"Expected one label per voxel of a 3D volume in {role}; found shape {labels.array.shape}.")
     if not labels.array.any():
@@ -128,7 +135,7 @@ def _whole_numbers(array: Array, role: str) -> Array:
     return (np.rint(array) if array.dtype.kind == "f" else array).astype(np.min_scalar_type(largest), copy=False)
 
 
-def _named(image: sitk.Image, role: str, wanted: Wanted) -> LabelMap:
+def _named(image: sitk.Image, role: str, wanted: Wanted, on_top: Wanted) -> LabelMap:
     volume = from_itk(image, role)
     array = _whole_numbers(volume.array, role)
     header = {key: image.GetMetaData(key) for key in image.GetMetaDataKeys() if key.startswith("Segment")}
@@ -142,11 +149,11 @@ def _named(image: sitk.Image, role: str, wanted: Wanted) -> LabelMap:
     if not found or array.ndim == 3:
         return LabelMap(array, volume.grid, {value: segment for segment, _, value in found})
 
-    found = [entry for entry in found if wanted(entry[0])] or found
+    found = sorted([entry for entry in found if wanted(entry[0])] or found, key=lambda entry: on_top(entry[0]))
     merged = np.zeros(volume.grid.shape, np.min_scalar_type(len(found)))
     for number, (segment, layer, value) in enumerate(found, 1):
         inside = array[..., layer] == value
-        if other := merged[inside].max(initial=0):
+        if not on_top(segment) and (other := merged[inside].max(initial=0)):
             raise InputError(f"The segments {found[other - 1][0].name!r} and {segment.name!r} overlap in {role}.")
         merged[inside] = number
     return LabelMap(merged, volume.grid, {number: entry[0] for number, entry in enumerate(found, 1)})
