@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 
 from arthroquant.cli.options import IMAGE_HELP, Commands, add_command, add_group, parameters_of, progress_of, show
+from arthroquant.cli.wrist_validate import add_validate
 from arthroquant.wrist.parameters import WristParameters
 
 
@@ -20,6 +21,8 @@ def add_commands(commands: Commands) -> None:
     source.add_argument("--bones", metavar="LABELS", help="score these bones, and segment nothing")
     command.add_argument("--side", help="left or right")
     command.add_argument("--out", required=True, type=Path, metavar="DIR")
+
+    add_validate(group)
 
     command = add_command(group, "atlas", run_atlas)
     command.add_argument(

@@ -8,6 +8,8 @@ from arthroquant.errors import InputError
 MOST_VOXELS = 2**29  # 1024 x 1024 x 512, several times the largest joint scan.
 LONGEST_AXIS = 4096
 FIELD_OF_VIEW_MM = (2.0, 2000.0)
+LARGEST_TABLE_BYTES = 50_000_000
+MOST_CELLS = 5_000_000
 
 
 def check_size(shape: Sequence[int], role: str) -> None:
@@ -16,3 +18,8 @@ def check_size(shape: Sequence[int], role: str) -> None:
             f"Too large: {role} has {' x '.join(map(str, shape))} voxels. "
             f"The limit is {MOST_VOXELS:,} in all and {LONGEST_AXIS} along an axis."
         )
+
+
+def check_table_size(size_bytes: int, role: str) -> None:
+    if size_bytes > LARGEST_TABLE_BYTES:
+        raise InputError(f"Too large: {role} exceeds {LARGEST_TABLE_BYTES // 10**6} MB.")

@@ -8,7 +8,7 @@ from packaging.requirements import Requirement
 
 from arthroquant.errors import InputError
 
-TABLES = ("charset-normalizer>=3.3",)
+TABLES = ("charset-normalizer>=3.3", "openpyxl>=3.1")
 """For reading a user's CSV files."""
 LEARNING = (*TABLES, "scikit-learn>=1.5", "threadpoolctl>=3.1")
 BUNDLED = ("numpy", "pillow", "pydicom", "scipy", "SimpleITK")

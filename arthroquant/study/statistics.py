@@ -34,3 +34,27 @@ def interval(
         return np.nan, np.nan
     low, high = np.percentile(finite, [2.5, 97.5])
     return float(low), float(high)
+
+
+def pearson(first: Array, second: Array) -> float:
+    """NaN for fewer than three pairs, or if either side is constant."""
+    if len(first) < 3 or not (np.ptp(first) and np.ptp(second)):
+        return np.nan
+    first, second = first - first.mean(), second - second.mean()
+    return float(first @ second / np.sqrt((first @ first) * (second @ second)))
+
+
+def spearman(first: Array, second: Array) -> float:
+    """Pearson's correlation of the ranks, ties sharing theirs."""
+
+    def ranks(values: Array) -> Array:
+        _, position, counts = np.unique(values, return_inverse=True, return_counts=True)
+        return np.asarray((counts.cumsum() - counts / 2)[position])
+
+    return pearson(ranks(first), ranks(second))
+
+
+def weighted_kappa(first: Array, second: Array) -> float:
+    """Cohen's kappa with quadratic weights, in a form that also takes half grades. NaN if all grades are the same."""
+    by_chance = first.var() + second.var() + (first.mean() - second.mean()) ** 2
+    return float(1 - np.mean((first - second) ** 2) / by_chance) if by_chance > 1e-12 else np.nan

@@ -2,19 +2,24 @@
 
 import csv
 import io
+import itertools
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from arthroquant.errors import InputError
 from arthroquant.imaging.io import PathLike
+from arthroquant.imaging.limits import check_table_size
 
 Cell = str | int | float | None
 Row = Mapping[str, Cell]
+Lines = dict[int, list[str]]
 
-LARGEST_TABLE_BYTES = 50_000_000
+LAST_HEADER_LINE = 100
+ZIP_SIGNATURE, XLS_SIGNATURE = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 SEPARATORS = ",;\t|"
 MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", ".", "-"}
 FORMULA_START = ("=", "+", "-", "@", "\t", "\r")
@@ -28,49 +33,111 @@ class Table:
     rows: dict[int, dict[str, str]]
 
 
-def read_table(path: PathLike, role: str, key: str = "id") -> Table:
-    """Read a CSV file. The header is the first row with the column `key`; that row also shows the separator."""
-    from charset_normalizer import from_bytes
-
+def read_table(path: PathLike, role: str, key: str | Sequence[str] = "id") -> Table:
+    """Read a CSV or xlsx file. The header is the first row with the column `key`, or with any of several."""
     path, role = Path(path), f"{role} ({path})"
+    keys = [key] if isinstance(key, str) else list(key)
     if not path.is_file():
         raise InputError(f"Cannot read {role}: there is no such file.")
-    if path.stat().st_size > LARGEST_TABLE_BYTES:
-        raise InputError(f"Too large: {role} exceeds {LARGEST_TABLE_BYTES // 10**6} MB.")
-    text = from_bytes(path.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()
-    if text is None:
-        raise InputError(f"Cannot read {role}: it is not text. Save it as CSV (UTF-8).")
-    lines = io.StringIO(str(text), newline="").readlines()
+    check_table_size(path.stat().st_size, role)
+    content = path.read_bytes()
+    if content.startswith(ZIP_SIGNATURE):
+        from arthroquant.study.workbook import read_sheets
+
+        sheets = read_sheets(content, role)
+    else:
+        sheets = {"": _read_csv(content, keys, role)}
+    starts = {name: start for name, lines in sheets.items() if (start := _header_line(lines, keys))}
+    if not starts:
+        raise InputError(f"Found no header with the column {' or '.join(map(repr, keys[:3]))} in {role}.")
+    if len(starts) > 1:
+        raise InputError(
+            f"Several sheets of {role} hold a table: {', '.join(starts)}. Hide the others, or save one as CSV."
+        )
+    ((name, start),) = starts.items()
+    return _table(sheets[name], start, keys, role)
+
+
+def _read_csv(content: bytes, keys: list[str], role: str) -> Lines:
+    """The cells, parted by the separator that makes a header. Nothing if none does."""
+    from charset_normalizer import from_bytes
+
+    text = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()
+    if text is None or content.startswith(XLS_SIGNATURE):
+        raise InputError(f"Cannot read {role}: it is not text. Save it as CSV (UTF-8), or as xlsx without a password.")
+
+    def cells(separator: str) -> Iterator[tuple[int, list[str]]]:
+        reader = csv.reader(io.StringIO(str(text), newline=""), delimiter=separator, skipinitialspace=True)
+        return ((reader.line_num, row) for row in reader)
+
+    def header_width(separator: str) -> int:
+        top = dict(itertools.islice(cells(separator), LAST_HEADER_LINE))
+        return len(top.get(_header_line(top, keys), []))
+
     try:
-        for start, line in enumerate(lines[:100]):
-            for separator in SEPARATORS:
-                if key in map(_column_name, next(csv.reader([line], delimiter=separator, skipinitialspace=True))):
-                    return _parse(lines, start, separator, role)
+        separator = max(SEPARATORS, key=header_width)
+        lines = dict(cells(separator))
     except csv.Error as error:
         raise InputError(f"Cannot read {role}: {error}.") from error
-    raise InputError(f"Found no header with the column '{key}' in {role}.")
-
-
-def _parse(lines: list[str], start: int, separator: str, role: str) -> Table:
-    reader = csv.reader(lines[start:], delimiter=separator, skipinitialspace=True)
-    header = [_column_name(name) for name in next(reader)]
-    columns = list(filter(None, header))
-    if repeated := sorted({name for name in columns if columns.count(name) > 1}):
-        raise InputError(f"The column '{repeated[0]}' stands twice in {role}.")
-    rows = {}
-    for raw in reader:
-        cells, line = [_unguarded(cell.strip()) for cell in raw], start + reader.line_num
-        if any(cells[len(header) :]) or any("\n" in cell and separator in cell for cell in cells):
+    if not (start := _header_line(lines, keys)):
+        return {}
+    for line, row in lines.items():
+        # An open quote swallows whole rows; a note of several lines has fewer separators than a row.
+        swallowed = any(re.search(r"[\r\n]", cell) and cell.count(separator) >= len(lines[start]) - 1 for cell in row)
+        if line > start and (swallowed or any(map(str.strip, row[len(lines[start]) :]))):
             raise InputError(
                 f"Line {line} of {role} does not fit the header. Is a '{separator}' or a quote out of place?"
             )
-        if any(cells):
-            rows[line] = dict.fromkeys(columns, "") | {
-                name: cell for name, cell in zip(header, cells, strict=False) if name
-            }
+    return lines
+
+
+def _header_line(lines: Lines, keys: list[str]) -> int:
+    """0 if there is none. A key that stands alone may be a title, so a row with further cells comes first."""
+    top = itertools.islice(lines.items(), LAST_HEADER_LINE)
+    found = {line: sum(map(bool, row)) for line, row in top if any(_column_name(cell) in keys for cell in row)}
+    return min(found, key=lambda line: found[line] < 2, default=0)
+
+
+def _table(lines: Lines, start: int, keys: list[str], role: str) -> Table:
+    header, start = _header(lines, start, keys)
+    columns = list(filter(None, header))
+    if repeated := _repeated(header):
+        raise InputError(f"The column '{repeated[0]}' stands twice in {role}.")
+    rows = {}
+    for line, raw in lines.items():
+        row = {name: _unguarded(cell.strip()) for name, cell in zip(header, raw, strict=False) if name}
+        # Files that were joined end to end repeat their header.
+        if line > start and any(row.values()) and raw != lines[start]:
+            rows[line] = dict.fromkeys(columns, "") | row
     if not rows:
         raise InputError(f"There are no rows in {role}.")
     return Table(columns, rows)
+
+
+def _header(lines: Lines, start: int, keys: list[str]) -> tuple[list[str], int]:
+    """The column names and their last line. A heading that spans columns, as `Edema` over bones, joins their names."""
+    above, header, below = (list(map(_column_name, lines.get(start + step, []))) for step in (-1, 0, 1))
+    at = next(at for at, name in enumerate(header) if name in keys)
+    if _repeated(header) and any(above[at + 1 :]):
+        upper, lower = above, header
+    elif (
+        any(below)
+        and not any(below[at : at + 1])
+        and _repeated(below)
+        and not re.search(r"(^| )\d+( |$)", " ".join(below))
+    ):
+        upper, lower, start = header, below, start + 1
+    else:
+        return header, start
+    names, span = [], ""
+    for column, (top, name) in enumerate(itertools.zip_longest(upper, lower, fillvalue="")):
+        span = "" if column <= at else top or span
+        names.append(f"{span}_{name}" if span and name else name or top)
+    return names, start
+
+
+def _repeated(names: list[str]) -> list[str]:
+    return [name for name, count in Counter(names).items() if name and count > 1]
 
 
 def _column_name(text: str) -> str:

@@ -1,0 +1,1 @@
+"""Agreement of edema scores with readers' RAMRIS grades (Roex, chapter 4)."""
