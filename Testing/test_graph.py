@@ -1,5 +1,6 @@
 """The graph of a small simulated cohort, from its table to transforms, checks and evaluation."""
 
+import itertools
 import json
 import shutil
 from dataclasses import replace
@@ -17,6 +18,7 @@ from arthroquant.knee import schemes
 from arthroquant.knee.example import example_knee
 from arthroquant.knee.graph.build import add_knees, build_knee_graph
 from arthroquant.knee.graph.evaluate import COMPARED, landmark_error_mm
+from arthroquant.knee.graph.landmarks import read_readings
 from arthroquant.knee.graph.stored import KneeGraph
 from arthroquant.parallel import serial_blas
 from arthroquant.registration.graph import build, checks
@@ -24,7 +26,7 @@ from arthroquant.registration.graph.parameters import GraphParameters, QueryPara
 from arthroquant.registration.graph.repair import repaired_starts
 from arthroquant.study.cohort import Case, read_cohort
 from arthroquant.study.tables import write_table
-from Testing.support import read_csv, run, texture
+from Testing.support import ROOT, read_csv, run, texture
 
 COUNT = 9
 SETTINGS = GraphParameters(neighbours=4, resolution_mm=3)
@@ -164,6 +166,28 @@ def test_a_new_knee_is_added_without_changing_the_others(folder, stored, knees, 
         assert landmark_error_mm(more.register("k2", "k9", COMPARED[name]).linear, knees[2][2], knees[9][2]) < 3
     with pytest.raises(InputError, match="another scan or side under the id 'k0'"):
         add_knees(stored, [Case("k0", {"dess": knees[9][0]}, Side.RIGHT)], tmp_path / "other")
+
+
+def test_a_graph_of_three_knees_grows_to_the_k_that_was_asked_for(folder, tmp_path):
+    cases = read_cohort(folder / "cohort.csv")
+    few = build_knee_graph(cases[:3], tmp_path / "few", SETTINGS)
+    assert (few.graph.k, add_knees(few, cases[3:5], tmp_path / "more").graph.k) == (2, SETTINGS.neighbours)
+
+
+@pytest.mark.parametrize("scale", [0.1, 10])
+def test_a_scan_in_other_units_is_refused(knees, tmp_path, scale):
+    cases = [Case(f"k{n}", {"dess": knees[n][0].moved(affine(np.eye(3) * scale**n))}, Side.LEFT) for n in (0, 1)]
+    with pytest.raises(InputError, match=r"k1 spans .* expected 30 to 400 mm"):
+        build_knee_graph([*cases, replace(cases[0], id="k2")], tmp_path / "graph")
+
+
+def test_a_graph_in_the_first_format_still_opens():
+    """The fixtures hold knees 0 to 3 of `knee` at 4 mm, with landmarks saved by Slicer 5.12. Never write them anew."""
+    old = KneeGraph.load(ROOT / "Testing/fixtures/graph-1")
+    points = read_readings(ROOT / "Testing/fixtures/graph-1-landmarks/landmarks.csv", old).first
+    assert (old.ids, old.doubtful) == (["k000", "k001", "k002", "k003"], {})
+    for query, moving in itertools.product(COMPARED.values(), (1, 2, 3)):
+        assert landmark_error_mm(old.register("k000", old.ids[moving], query).linear, points[0], points[moving]) < 3
 
 
 def test_a_failed_alignment_is_repaired_through_the_others(stored, knees):

@@ -20,6 +20,7 @@ from arthroquant.study.cohort import Case, read_cohort, refuse_faults
 from arthroquant.study.folder import check_destination
 
 READ = 0.15  # Of the whole work, for progress.
+FIELD_OF_VIEW_MM = (30, 400)
 
 
 def build_knee_graph(
@@ -59,7 +60,7 @@ def add_knees(
     if not (new := [miniature for name, miniature in miniatures.items() if name not in old.inputs]):
         raise InputError("The graph has all these knees already.")
     check_destination(out, ANALYSIS, old.inputs | inputs)
-    graph = add(old.graph, new, journal=_journal(out), progress=_later(progress))
+    graph = add(old.graph, new, old.parameters.neighbours, journal=_journal(out), progress=_later(progress))
     return _saved(KneeGraph(graph, old.inputs | inputs, old.sequence, old.parameters), out, progress)
 
 
@@ -81,6 +82,10 @@ def _read(
             scan, side = load_knee(case, sequence)
         except InputError as error:
             return error.with_traceback(None)
+        (least, most), extent = FIELD_OF_VIEW_MM, scan.grid.extent_mm
+        if extent.min() < least or extent.max() > most:
+            found = " x ".join(f"{length:.0f}" for length in extent)
+            return InputError(f"The scan of {case.id} spans {found} mm; expected {least} to {most} mm along each axis.")
         return Miniature.of(scan, parameters.resolution_mm, mirror=side is Side.LEFT), scan.fingerprint()
 
     miniatures, inputs, faults = {}, {}, []

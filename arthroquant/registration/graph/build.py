@@ -83,16 +83,22 @@ def solve(
     return Graph(miniatures, k, edges, mean.image, ranks, before, after, errors_mm, poses, *per_scan)
 
 
-def add(graph: Graph, new: Sequence[Miniature], *, journal: Path | None = None, progress: Progress = silent) -> Graph:
-    """The graph with more scans. Its edges and its mean image are kept, and so is each old scan's consensus."""
+def add(
+    graph: Graph, new: Sequence[Miniature], k: int, *, journal: Path | None = None, progress: Progress = silent
+) -> Graph:
+    """The graph with more scans. Its edges and its mean image are kept, and so is each old scan's consensus.
+
+    A k of 0 keeps the graph's.
+    """
     old, miniatures = len(graph.miniatures), [*graph.miniatures, *new]
     check_count(len(miniatures))
     with serial_blas():
         glances = np.array(map_threads(Miniature.glance, miniatures))
-        pairs, ranks = nearest_pairs(ranking(glances), graph.k)
+        k = min(k, len(glances) - 1) or graph.k
+        pairs, ranks = nearest_pairs(ranking(glances), k)
         fresh = pairs[:, 1] >= old
         pairs, ranks = np.vstack([graph.edges.pairs, pairs[fresh]]), np.r_[graph.ranks, ranks[fresh]]
-        pairs, ranks = _connected(glances, pairs, ranks, graph.k)
+        pairs, ranks = _connected(glances, pairs, ranks, k)
         entries = _register(miniatures, pairs[len(graph.ranks) :], Journal(journal), progress)
         edges = Edges(len(miniatures), pairs, np.concatenate([graph.edges.second_from_first, entries["matrix"]]))
         progress(EDGES_DONE, "Checking cycles")
@@ -109,7 +115,7 @@ def add(graph: Graph, new: Sequence[Miniature], *, journal: Path | None = None, 
     kept = zip(graph.consensus, graph.fits, graph.mirrored_fits, strict=True)
     per_scan = map(np.array, zip(*kept, *placed, strict=True))
     before, after = _before(glances, pairs), np.r_[graph.after, entries["similarity"]]
-    return Graph(miniatures, graph.k, edges, graph.mean, ranks, before, after, errors_mm, poses, *per_scan)
+    return Graph(miniatures, k, edges, graph.mean, ranks, before, after, errors_mm, poses, *per_scan)
 
 
 @serial_blas()
