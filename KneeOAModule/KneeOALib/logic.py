@@ -7,21 +7,27 @@ from pathlib import Path
 from arthroquant.errors import InputError
 from arthroquant.imaging.io import PathLike, load_scan
 from arthroquant.imaging.labels import load_labels
+from arthroquant.imaging.volume import Volume
+from arthroquant.knee.morphometry.parameters import MeasureParameters
 from arthroquant.knee.parameters import KneeParameters
+from arthroquant.registration.graph.parameters import GraphParameters, QueryParameters
 from arthroquant.registration.parameters import RegistrationParameters
 from arthroquant.scene import packages
 from arthroquant.scene.job import Command, Job, absolute, blocking
 from arthroquant.scene.logic import Logic
-from arthroquant.scene.nodes import Node
+from arthroquant.scene.nodes import Node, present
 from arthroquant.scene.results import Result
-from arthroquant.scene.segments import add_segmentation
+from arthroquant.scene.segments import add_segmentation, read_segments
 from arthroquant.scene.space import load_transform
+from arthroquant.scene.surfaces import colour_by, load_surface
 from arthroquant.scene.tables import read_rows
 from arthroquant.scene.volumes import add_volume, read_volume
+from arthroquant.study.cohort import read_cohort
 from arthroquant.study.folder import read_json
 from KneeOALib.charts import cohort_plot, grade_bars, roc_curves
 
-SCORE, TRAIN, REGISTER = "knee score", "knee train", "knee register"
+SCORE, TRAIN, MEASURE, REGISTER, GRAPH = "knee score", "knee train", "knee measure", "register", "graph"
+THICKEST_MM, MOST_CHANGE_MM = 4.0, 1.0  # The ends of the colour scales.
 
 
 @dataclass(frozen=True)
@@ -39,7 +45,7 @@ class KneeOAModuleLogic(Logic):
 
     def start_example(self, folder: PathLike) -> Job[Example]:
         """Two simulated right knees in the scene; a cohort and a model trained on it in `folder`."""
-        packages.require(packages.LEARNING)
+        packages.require(packages.EVERYTHING)
         command = Command("example", "knee")
         kept = command.out(folder)
         return Job(
@@ -57,20 +63,23 @@ class KneeOAModuleLogic(Logic):
         self, scans: Node | Mapping[str, Node], model: PathLike, *, side: str | None = None, out: PathLike | None = None
     ) -> Job[Result]:
         """Score one knee. A model of several sequences needs a scan for each, by name."""
-        packages.require(packages.LEARNING)
-        nodes = dict(scans) if isinstance(scans, Mapping) else {self.sequences(model)[0]: scans}
+        packages.require(packages.EVERYTHING)
+        model = absolute(model)
+        sequences = self.sequences(model)
+        nodes = dict(scans) if isinstance(scans, Mapping) else {sequences[0]: scans}
         command = Command("knee", "score")
         for number, (sequence, node) in enumerate(nodes.items()):
             staged = command.stage(f"scan{number}", read_volume(node, f"the {sequence} scan"))
             command.option("scan", f"{sequence}={staged}")
-        command.option("model", absolute(model))
+        command.option("model", model)
         command.option("side", side)
-        folder, title = command.out(out), f"{next(iter(nodes.values())).GetName()} OA"
+        first = nodes.get(sequences[0])
+        folder, title = command.out(out), f"{present(first, f'the {sequences[0]} scan').GetName()} OA"
 
         def load() -> Result:
-            result = Result.create(SCORE, title, **nodes)
+            result = Result.create(SCORE, title, scan=first)
             result.load_folder(folder)
-            result.put_chart(cohort_plot(read_rows(Path(model) / "training.csv"), result.rows()[0]))
+            result.put_chart(cohort_plot(read_rows(model / "training.csv"), result.rows()[0]))
             result.put_chart(grade_bars(result.rows()[0]))
             return result
 
@@ -86,9 +95,9 @@ class KneeOAModuleLogic(Logic):
         scheme: str | None = None,
     ) -> Job[Result]:
         """Train a model into the folder `out`, and show how it did on knees that it had not seen."""
-        packages.require(packages.LEARNING)
+        packages.require(packages.EVERYTHING)
         command = Command("knee", "train")
-        command.add(Path(cohort).absolute())
+        command.add(absolute(cohort))
         command.option("reference", reference)
         command.option("scheme", scheme)
         command.parameters(parameters)
@@ -103,6 +112,7 @@ class KneeOAModuleLogic(Logic):
                 for least in range(1, 5)
             ]
             result.put_rows("validation", rows)
+            result.set_value("folder", str(folder))
             result.load_folder(folder, only_tables=True)
             result.put_chart(roc_curves(result.rows("training")))
             result.put_chart(cohort_plot(result.rows("training")))
@@ -110,35 +120,136 @@ class KneeOAModuleLogic(Logic):
 
         return Job(command, load)
 
+    def start_measure(
+        self,
+        labels: Node,
+        side: str,
+        parameters: MeasureParameters | None = None,
+        *,
+        scheme: str | None = None,
+        baseline: Node | None = None,
+        out: PathLike | None = None,
+    ) -> Job[Result]:
+        """Measure the cartilage of a segmentation or a label map. `result["thickness"]` is the coloured surface."""
+        command = Command("knee", "measure")
+        command.add(command.stage("labels", read_segments(labels, "the segmentation")))
+        if baseline is not None:
+            command.option("baseline", command.stage("baseline", read_segments(baseline, "the baseline")))
+        command.option("side", side)
+        command.option("scheme", scheme)
+        command.parameters(parameters)
+        folder, title = command.out(out), f"{labels.GetName()} cartilage"
+
+        def load() -> Result:
+            result = Result.create(MEASURE, title, labels=labels, baseline=baseline)
+            result.load_folder(folder, first="regions")
+            result.put("thickness", load_surface(folder / "thickness.vtk", result.title("thickness")))
+            result.set_value("has baseline", baseline is not None)
+            self.colour_surface(result)
+            return result
+
+        return Job(command, load)
+
     def start_register(
         self, fixed: Node, moving: Node, parameters: RegistrationParameters | None = None, *, mirror: bool = False
     ) -> Job[Result]:
-        """Under `result["transform"]`, the moving scan lies on the fixed one. `mirror` is for opposite sides."""
-        command = Command("register")
-        command.add(command.stage("fixed", read_volume(fixed, "the fixed scan")))
-        command.add(command.stage("moving", read_volume(moving, "the moving scan")), *["--mirror"] * mirror)
+        """Align two scans; `mirror` is for opposite sides.
+
+        `result["aligned"]` is a copy of the moving scan, as the views showed it, under `result["transform"]`.
+        """
+        scan, command = read_volume(moving, "the moving scan"), Command("register")
+        command.add(command.stage("fixed", read_volume(fixed, "the fixed scan")), command.stage("moving", scan))
+        command.add(*["--mirror"] * mirror)
         command.parameters(parameters)
         path, title = command.out(None, "transform.tfm"), f"{moving.GetName()} to {fixed.GetName()}"
 
         def load() -> Result:
             result = Result.create(REGISTER, title, moving=moving, fixed=fixed)
-            result.put("transform", load_transform(path, result.name))
             result.set_value("parameters", (parameters or RegistrationParameters()).to_dict())
-            result.set_value("note", job.step)
+            result.set_value("note", f"{job.step}: 1 for identical scans, near 0 for unrelated ones.")
+            _put_transform(result, path, scan)
             return result
 
         job = Job(command, load)
         return job
 
+    def start_build_graph(
+        self, cohort: PathLike, out: PathLike, parameters: GraphParameters | None = None, *, sequence: str | None = None
+    ) -> Job[Result]:
+        """Build a cohort's graph in the folder `out`. The table gives a reason for each knee that does not belong."""
+        packages.require(packages.TABLES)
+        command = Command("graph", "build")
+        command.add(absolute(cohort))
+        command.option("sequence", sequence)
+        command.parameters(parameters)
+        folder = command.out(out)
+
+        def load() -> Result:
+            result = Result.create(GRAPH, f"{folder.name} graph")
+            result.put_rows("scans", read_rows(folder / "scans.csv"))
+            return result
+
+        return Job(command, load)
+
+    def start_graph_register(
+        self,
+        graph: PathLike,
+        fixed: str,
+        moving: str,
+        parameters: QueryParameters | None = None,
+        *,
+        cohort: PathLike | None = None,
+        force: bool = False,
+    ) -> Job[Result]:
+        """The transform between two knees of a graph, by their ids. With `cohort`, their scans are loaded too."""
+        if cohort:
+            packages.require(packages.TABLES)
+        command = Command("graph", "register")
+        command.parameters(parameters)
+        path = command.out(None, "transform.tfm")
+        command.add(*["--force"] * force, "--", absolute(graph), fixed, moving)
+
+        def load() -> Result:
+            result, scans = Result.create(f"{GRAPH} pair", f"{moving} to {fixed}"), {}
+            if cohort:
+                sequence = read_json(absolute(graph) / "graph.json", "the graph")["sequence"]
+                paths = {case.id: case.images[sequence] for case in read_cohort(absolute(cohort), [sequence])}
+                if absent := {fixed, moving} - set(paths):
+                    raise InputError(f"The cohort table has no knee with the id {absent.pop()!r}.")
+                scans = {name: load_scan(paths[name]) for name in (fixed, moving)}
+                result.put("fixed", add_volume(scans[fixed], fixed))
+            _put_transform(result, path, scans.get(moving))
+            return result
+
+        return Job(command, load)
+
     load_example = blocking(start_example)
     score = blocking(start_score)
     train = blocking(start_train)
+    measure = blocking(start_measure)
     register = blocking(start_register)
+    build_graph = blocking(start_build_graph)
+    graph_register = blocking(start_graph_register)
+
+    @staticmethod
+    def colour_surface(result: Result, *, change: bool = False) -> None:
+        """Colour a measured knee by its thickness, or by the change since its baseline."""
+        if change:
+            colour_by(result["thickness"], "change_mm", "Change (mm)", -MOST_CHANGE_MM, MOST_CHANGE_MM)
+        else:
+            colour_by(result["thickness"], "thickness_mm", "Thickness (mm)", 0.0, THICKEST_MM)
 
     @staticmethod
     def sequences(model: PathLike) -> list[str]:
         """The sequences that a model needs, its reference sequence first."""
-        manifest = read_json(Path(model) / "model.json", "the knee model")
+        manifest = read_json(absolute(model) / "model.json", "the knee model")
         if not (names := manifest.get("sequences") or [manifest.get("sequence")])[0]:
             raise InputError(f"There is no knee model in {model}.")
         return list(names)
+
+
+def _put_transform(result: Result, path: Path, moving: Volume | None) -> None:
+    result.put("transform", transform := load_transform(path, result.title("transform")))
+    if moving is not None:
+        result.put("aligned", aligned := add_volume(moving, result.title("aligned")))
+        aligned.SetAndObserveTransformNodeID(transform.GetID())

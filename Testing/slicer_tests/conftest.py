@@ -1,7 +1,11 @@
+import sys
+
 import pytest
 
 slicer = pytest.importorskip("slicer")
 
+from arthroquant.scene.nodes import hierarchy  # noqa: E402
+from arthroquant.scene.volumes import add_volume  # noqa: E402
 from Testing.slicer_tests import core  # noqa: E402
 
 core.add_module_paths()
@@ -21,8 +25,6 @@ def scene(application):
 @pytest.fixture
 def wrist_nodes(wrist):
     """The T1 and the fat-suppressed scan."""
-    from arthroquant.scene.volumes import add_volume
-
     return add_volume(wrist.t1, "T1"), add_volume(wrist.post, "Post")
 
 
@@ -33,3 +35,43 @@ def knees():
     from arthroquant.knee.example import example_knee
 
     return example_knee(999, 3), example_knee(998, 0, Side.LEFT)
+
+
+@pytest.fixture(scope="session")
+def app(application):
+    """The stand-in for the desktop application. Tests of the logic classes do without it."""
+    try:
+        from Testing.slicer_tests.desktop import start_desktop
+    except ImportError as error:
+        pytest.skip(f"Qt needs system libraries that are missing; see .ci/run. {error}")
+    return start_desktop(application)
+
+
+@pytest.fixture
+def open_panel(app, monkeypatch):
+    """Opens a module's panel. Qt swallows the exceptions of slots, so they are collected and fail the test."""
+    from Testing.slicer_tests.desktop import close_module, open_module
+
+    raised, opened = [], []
+    monkeypatch.setattr(sys, "excepthook", lambda kind, error, trace: raised.append(error))
+    yield lambda name: opened.append(open_module(name)) or opened[-1].panel
+    for widget in opened:
+        close_module(widget)
+    if raised:
+        raise raised[0]
+
+
+@pytest.fixture(scope="session")
+def wrist_scene(application, wrist, wrist_files, tmp_path_factory):
+    """A scene file with one scored exam, whose scans are in a study."""
+    from WristBMELib.logic import WristBMEModuleLogic
+
+    slicer.mrmlScene.Clear(0)
+    nodes, tree = (add_volume(wrist.t1, "T1"), add_volume(wrist.post, "Post")), hierarchy()
+    study = tree.CreateStudyItem(tree.CreateSubjectItem(tree.GetSceneItemID(), "Patient"), "Study")
+    for node in nodes:
+        tree.CreateItem(study, node)
+    WristBMEModuleLogic().score(*nodes, atlas=wrist_files / "atlas", side="right")
+    path = tmp_path_factory.mktemp("scene") / "wrist.mrb"
+    assert slicer.mrmlScene.WriteToMRB(str(path))
+    return path

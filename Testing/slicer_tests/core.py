@@ -1,6 +1,7 @@
 """A real MRML scene from slicer-core, set up as the desktop application sets up its own."""
 
 import sys
+import time
 import types
 from pathlib import Path
 
@@ -62,3 +63,27 @@ def erase_half(node, name):
     array[tuple(voxels[erased].T)] = 0
     node.GetBinaryLabelmapInternalRepresentation(key).Modified()
     return 1 - erased.mean()
+
+
+def wait_until(is_done, limit_s=600):
+    """Run the event loop."""
+    deadline = time.monotonic() + limit_s
+    while not is_done():
+        assert time.monotonic() < deadline
+        slicer.app.processEvents()
+        time.sleep(0.005)
+
+
+def press(panel, action, *, fails=False):
+    """Click an action's button, wait for its job, and return the message below it."""
+    assert action.button.isEnabled(), action.reason.text()
+    action.button.click()
+    wait_until(lambda: panel.job is None)
+    assert action.failed == fails, action.message.text()
+    return action.message.text()
+
+
+def shown_rows(view):
+    table = view.table
+    names = [table.horizontalHeaderItem(column).text() for column in range(table.columnCount())]
+    return [{name: table.item(row, at).text() for at, name in enumerate(names)} for row in range(table.rowCount())]

@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-import slicer
 from WristBMELib.logic import SCORE, WristBMEModuleLogic
 
 from arthroquant.errors import InputError
@@ -8,7 +7,6 @@ from arthroquant.imaging.volume import affine, rotation_matrix
 from arthroquant.scene.nodes import add_node, hierarchy
 from arthroquant.scene.segments import read_segments
 from arthroquant.scene.space import to_vtk_matrix
-from arthroquant.scene.volumes import add_volume
 from arthroquant.wrist.atlas import AtlasSet
 from Testing.slicer_tests.core import erase_half, node_ids, save_and_reload
 from Testing.support import mean_dice
@@ -19,23 +17,9 @@ def logic():
     return WristBMEModuleLogic()
 
 
-@pytest.fixture(scope="module")
-def saved_scene(application, wrist, wrist_files, tmp_path_factory):
-    """A scene file with one scored exam, whose scans are in a study."""
-    slicer.mrmlScene.Clear(0)
-    nodes, tree = (add_volume(wrist.t1, "T1"), add_volume(wrist.post, "Post")), hierarchy()
-    study = tree.CreateStudyItem(tree.CreateSubjectItem(tree.GetSceneItemID(), "Patient"), "Study")
-    for node in nodes:
-        tree.CreateItem(study, node)
-    WristBMEModuleLogic().score(*nodes, atlas=wrist_files / "atlas", side="right")
-    path = tmp_path_factory.mktemp("scene") / "wrist.mrb"
-    assert slicer.mrmlScene.WriteToMRB(str(path))
-    return path
-
-
 @pytest.fixture
-def result(saved_scene, scene, logic):
-    assert scene.ReadFromMRB(str(saved_scene))
+def result(wrist_scene, scene, logic):
+    assert scene.ReadFromMRB(str(wrist_scene))
     return logic.results(SCORE)[0]
 
 
@@ -96,7 +80,7 @@ def test_a_corrected_bone_is_scored_again_and_joins_an_atlas_set(result, logic, 
 
 def test_a_higher_threshold_shrinks_the_overlay_and_survives_saving(result, logic, tmp_path):
     parameters = logic.parameters_of(result)
-    name = logic.threshold_name(parameters)
+    name = logic.threshold_name(parameters.method)
     sizes = []
     for factor in (1.0, 1.5):
         logic.set_threshold(result, factor * getattr(parameters, name))

@@ -63,7 +63,7 @@ class WristBMEModuleLogic(Logic):
             command.option(name, command.stage(name, scan))
         if bones is not None:
             command.option("bones", command.stage("bones", _read_bones(bones)))
-        command.option("atlas", absolute(atlas))
+        command.option("atlas", atlas and absolute(atlas))
         command.option("side", side)
         command.parameters(parameters)
         folder, title = command.out(out), f"{t1.GetName()} BME"
@@ -74,6 +74,8 @@ class WristBMEModuleLogic(Logic):
             result.set_value("side", side)
             result.set_value("signatures", {name: signature(scan) for name, scan in scans.items()})
             result.set_value("post_from_t1", moving_from_fixed(result["post_from_t1"]).tolist())
+            aligned = scans["post"].moved(np.linalg.inv(result.value("post_from_t1")))
+            result.put("aligned post", add_volume(aligned, result.title("aligned post")))
             found = _read_bones(result["bones"])
             result.set_value("scored bones", _digests(found))
             result.set_value("first bones", _digests(found))
@@ -95,7 +97,7 @@ class WristBMEModuleLogic(Logic):
     def set_threshold(self, result: Result, threshold: float) -> None:
         """Apply another edema threshold to the result's bones as they are now."""
         parameters = self.parameters_of(result)
-        change: dict[str, Any] = {self.threshold_name(parameters): threshold}
+        change: dict[str, Any] = {self.threshold_name(parameters.method): threshold}
         self._update(result, replace(parameters, **change))
 
     def is_outdated(self, result: Result) -> bool:
@@ -105,15 +107,17 @@ class WristBMEModuleLogic(Logic):
     def add_to_atlas_set(self, result: Result, folder: PathLike, side: str | None = None) -> int:
         """Add the result's bones as they are now to an atlas set, or start one. Returns its number of atlases."""
         t1 = self._scans(result)["t1"]
-        return len(add_to_atlas_set(folder, t1, _read_bones(result["bones"]), side or result.value("side")).atlases)
+        return len(
+            add_to_atlas_set(absolute(folder), t1, _read_bones(result["bones"]), side or result.value("side")).atlases
+        )
 
     @staticmethod
     def parameters_of(result: Result) -> WristParameters:
         return WristParameters.from_dict(result.value("parameters"))
 
     @staticmethod
-    def threshold_name(parameters: WristParameters) -> str:
-        return "membership_threshold" if parameters.method == "thesis" else "edema_threshold"
+    def threshold_name(method: str) -> str:
+        return "membership_threshold" if method == "thesis" else "edema_threshold"
 
     def _update(self, result: Result, parameters: WristParameters) -> None:
         bones = _read_bones(result["bones"])

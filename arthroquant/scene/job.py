@@ -39,7 +39,7 @@ class Command:
     def __init__(self, *words: str) -> None:
         self._folder = tempfile.TemporaryDirectory(prefix="arthroquant-", ignore_cleanup_errors=True)
         self.folder = Path(self._folder.name)
-        self.words = [sys.executable, "-m", "arthroquant", *words]
+        self.words = [sys.executable, "-m", "arthroquant", *words, "--progress=json"]
 
     def add(self, *words: str | Path) -> None:
         self.words += map(str, words)
@@ -64,7 +64,7 @@ class Command:
 
     def out(self, kept: PathLike | None, name: str = "result") -> Path:
         """Where the result goes: to `kept`, or to a place that lasts until it has been loaded."""
-        path = absolute(kept) or self.folder / name
+        path = absolute(kept) if kept else self.folder / name
         self.option("out", path)
         return path
 
@@ -72,9 +72,9 @@ class Command:
         self._folder.cleanup()
 
 
-def absolute(path: PathLike | None) -> Path | None:
+def absolute(path: PathLike) -> Path:
     """The child has another working directory."""
-    return Path(path).expanduser().absolute() if path else None
+    return Path(path).expanduser().absolute()
 
 
 class Job(Generic[Outcome]):
@@ -88,7 +88,7 @@ class Job(Generic[Outcome]):
         with self._output.open("wb") as output, self._errors.open("wb") as errors:
             # With -m, Python looks in the working directory first, whatever Slicer's launcher does to PYTHONPATH.
             self.process = subprocess.Popen(
-                [*command.words, "--progress=json"],
+                command.words,
                 cwd=PACKAGE_PARENT,
                 env=os.environ | {"PYTHONIOENCODING": "utf-8"},
                 stdin=subprocess.DEVNULL,

@@ -22,4 +22,4 @@ class Logic:
 
     def install_packages(self) -> None:
         """Install all that Slicer lacks, without asking."""
-        packages.install(list(packages.LEARNING), ask=False)
+        packages.install(list(packages.EVERYTHING), ask=False)

@@ -74,15 +74,18 @@ class Result(Record):
         with result_file(path) as draft:
             write_table(rows, draft)
 
-    def load_folder(self, folder: Path, *, only_tables: bool = False) -> None:
-        """Add the tables, segmentations and transforms of a result folder, and the record of its run."""
+    def load_folder(self, folder: Path, *, first: str = "scores", only_tables: bool = False) -> None:
+        """Add the tables, segmentations and transforms of a result folder, and the record of its run.
+
+        The table named `first` is listed before the others.
+        """
         run = read_json(folder / RECORD, "the result") if (folder / RECORD).is_file() else {}
         for key in ("version", "parameters", "checks"):
             self.set_value(key, run.get(key))
         segmented = [] if only_tables else sorted(folder.glob("*.seg.nrrd"))
         for path in segmented:
             self.put_labels(path.name.removesuffix(".seg.nrrd"), _named(read_file(path, path.name), path.name, bool))
-        for path in sorted(folder.glob("*.csv"), key=lambda path: (path.stem != "scores", path.stem)):
+        for path in sorted(folder.glob("*.csv"), key=lambda path: (path.stem != first, path.stem)):
             if rows := read_rows(path):
                 self.put_rows(path.stem, rows)
         for path in [] if only_tables else sorted(folder.glob("*.tfm")):
