@@ -15,10 +15,15 @@ def add_commands(commands: Commands) -> None:
 
     command = add_command(group, "train", run_train, KneeParameters)
     command.add_argument("cohort", metavar="COHORT.csv")
-    command.add_argument(
-        "--reference", metavar="ID", help="a knee with labels; by default the first of the lowest grade"
-    )
+    command.add_argument("--reference", metavar="ID", help="the knee to start from; only its labels, if any, are read")
     command.add_argument("--scheme", metavar="NAME", help="what the labels' values mean, unless they have names")
+    command.add_argument("--measures", metavar="TABLE.csv", help="more columns, joined by id; as from knee measure")
+    for name, text in (
+        ("sequences", "image columns, the reference sequence first; by default all"),
+        ("outcomes", "numeric columns to regress on the images"),
+        ("covariates", "columns such as age, sex and BMI, for a baseline without images"),
+    ):
+        command.add_argument(f"--{name}", action="extend", nargs="+", default=[], metavar="COLUMN", help=text)
     command.add_argument("--out", required=True, type=Path, metavar="MODEL")
 
     command = add_command(group, "score", run_score)
@@ -39,21 +44,21 @@ def run_train(options: argparse.Namespace) -> None:
 
     parameters = parameters_of(options, KneeParameters)
     check_destination(options.out, ANALYSIS)
-    model = train_knee_model(
-        options.cohort, parameters, reference=options.reference, scheme=options.scheme, progress=progress_of(options)
-    )
+    names = ("reference", "scheme", "sequences", "covariates", "outcomes", "measures")
+    given = {name: getattr(options, name) for name in names}
+    model = train_knee_model(options.cohort, parameters, progress=progress_of(options), **given)
     model.save(options.out)
-    entries = {least: model.metrics[f"kl{least}"] for least in range(1, 5)}
-    rows = [
-        {"kl_at_least": least, "auc": entry.get("auc"), "reason": entry.get("reason")}
-        for least, entry in entries.items()
-    ]
-    left_out = (
-        f" Left out, as they did not align: {', '.join(model.metrics['left_out'])}."
-        if model.metrics["left_out"]
-        else ""
-    )
-    show(options, rows, f"Wrote a model of {model.metrics['knees']} knees to {options.out}.{left_out}")
+    metrics, rows = model.metrics, []
+    for least in range(1, 5):
+        entry = metrics[f"kl{least}"]
+        low, high = entry.get("auc_interval", (None, None))
+        figures = {"held_out": entry.get("auc"), "low": low, "high": high, "reason": entry.get("reason")}
+        rows.append({"figure": f"AUC, KL {least} and above"} | figures)
+    for name, entry in metrics.get("outcomes", {}).items():
+        figures = {"held_out": entry["r2"], "low": entry["r2_low"], "high": entry["r2_high"], "reason": None}
+        rows.append({"figure": f"R2, {name}"} | figures)
+    left_out = "".join(f"Left out {name}: {reason}\n" for name, reason in metrics["left_out"].items())
+    show(options, rows, f"{left_out}Wrote a model of {metrics['knees']} knees. See {options.out / 'report.html'}")
 
 
 def run_score(options: argparse.Namespace) -> None:
@@ -76,7 +81,7 @@ def run_score(options: argparse.Namespace) -> None:
         show(options, note=f"Scored {scored} of {len(rows)} knees into {options.out / 'scores.csv'}")
         return
     if not all("=" in entry for entry in options.scan):
-        raise InputError(f"Name the scan's sequence, as in --scan {model.sequence}=IMAGE.")
+        raise InputError(f"Name the scan's sequence, as in --scan {model.sequences[0]}=IMAGE.")
     images = {name.lower(): path for name, path in (entry.split("=", 1) for entry in options.scan)}
     progress(0.2, "Aligning the knee")
     result = score_knee(model, Case(options.id, images, Side.parse(options.side) if options.side else None))

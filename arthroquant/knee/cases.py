@@ -1,5 +1,11 @@
 """Reading one knee of a cohort."""
 
+import contextlib
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
 from arthroquant.errors import InputError
 from arthroquant.imaging.io import load_scan
 from arthroquant.imaging.sides import Side, stated_side
@@ -16,3 +22,36 @@ def load_knee(case: Case, sequence: str) -> tuple[Volume, Side]:
     if (side := stated_side(case.side, scan, role)) is None:
         raise InputError(f"Give the side of {case.id}: left or right.")
     return scan, side
+
+
+def load_scans(case: Case, sequences: Sequence[str]) -> tuple[list[Volume], Side]:
+    """One scan per sequence. The first settles the side, and the others must not contradict it."""
+    first, side = load_knee(case, sequences[0])
+    return [first, *(load_knee(replace(case, side=side), name)[0] for name in sequences[1:])], side
+
+
+def patient_of(case: Case) -> str:
+    """The patient ID in the header of a knee's first scan; empty unless that is DICOM."""
+    import pydicom
+    from pydicom.errors import InvalidDicomError
+
+    source = next(iter(case.images.values()))
+    if isinstance(source, str | os.PathLike):
+        for path in filter(Path.is_file, [Path(source), *sorted(Path(source).rglob("*"))]):
+            with contextlib.suppress(InvalidDicomError, OSError, EOFError, ValueError):
+                if patient := pydicom.dcmread(path, specific_tags=["PatientID"]).get("PatientID"):
+                    return str(patient).strip()
+    return ""
+
+
+def without_paths(error: InputError, case: Case) -> str:
+    """A message for a result file. A path may hold a patient's name."""
+    text = str(error)
+    for source in case.images.values():
+        if isinstance(source, str | os.PathLike):
+            text = text.replace(f" ({os.fspath(source)})", "").replace(os.fspath(source), "the file")
+    return text
+
+
+def fingerprint_of(scans: Sequence[Volume]) -> str:
+    return " ".join(scan.fingerprint() for scan in scans)

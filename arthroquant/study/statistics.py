@@ -58,3 +58,10 @@ def weighted_kappa(first: Array, second: Array) -> float:
     """Cohen's kappa with quadratic weights, in a form that also takes half grades. NaN if all grades are the same."""
     by_chance = first.var() + second.var() + (first.mean() - second.mean()) ** 2
     return float(1 - np.mean((first - second) ** 2) / by_chance) if by_chance > 1e-12 else np.nan
+
+
+def roc_curve(scores: Array, positive: Array) -> tuple[Array, Array]:
+    """The shares of negative and of positive cases at or above each score, from none to all."""
+    cuts = np.append(np.inf, np.unique(scores)[::-1])
+    false, true = (np.sort(scores[kind]) for kind in (~positive, positive))
+    return 1 - np.searchsorted(false, cuts) / max(len(false), 1), 1 - np.searchsorted(true, cuts) / max(len(true), 1)
