@@ -1,4 +1,4 @@
-"""Measure the figures of the built-in wrist, arthroquant/wrist/shapes.json, and say how well they fit."""
+"""Measure the figures of the built-in wrist, arthroquant/wrist/model/shapes.json, and say how well they fit."""
 
 import json
 import re
@@ -10,8 +10,8 @@ from scipy import ndimage
 from arthroquant.imaging.labels import load_labels
 from arthroquant.imaging.overlap import dice
 from arthroquant.imaging.volume import apply_affine
-from arthroquant.wrist import shapes
 from arthroquant.wrist.bones import CARPALS, WRIST_BONES
+from arthroquant.wrist.model import shapes
 from benchmarks.data import SHARED
 
 SOURCES = {

@@ -47,7 +47,7 @@ def wrists(options):
 
     def ours(case):
         with serial_blas():
-            return segment(load_scan(case[0]), atlas_set, WristParameters()).bones.array
+            return segment(load_scan(case[0]), atlas_set, WristParameters(fusion="vote")).bones.array
 
     greedy = functools.partial(peers.greedy, deformable=True, iterations="100x50x20")
     elastix = functools.partial(peers.elastix, stages=["Parameters0030_Affine.txt", "Parameters0030_Bspline.txt"])

@@ -16,8 +16,9 @@ def add_commands(commands: Commands) -> None:
     command.add_argument(
         "--post", required=True, metavar="IMAGE", help="fat-suppressed: T1 after gadolinium, T2 or STIR"
     )
+    command.add_argument("--axial", metavar="IMAGE", help="a second fat-suppressed scan, in another plane")
     source = command.add_mutually_exclusive_group()
-    source.add_argument("--atlas", metavar="DIR", help="an atlas set")
+    source.add_argument("--atlas", metavar="DIR", help="an atlas set; by default the built-in wrist")
     source.add_argument("--bones", metavar="LABELS", help="score these bones, and segment nothing")
     command.add_argument("--side", help="left or right")
     command.add_argument("--out", required=True, type=Path, metavar="DIR")
@@ -47,6 +48,7 @@ def run_score(options: argparse.Namespace) -> None:
         atlas=options.atlas,
         bones=options.bones,
         side=options.side,
+        axial=options.axial,
         progress=progress,
     )
     progress(0.9, "Writing the result")

@@ -51,7 +51,7 @@ def _landing(source: Grid, source_from_grid: Transform, grid: Grid) -> Box:
 
 
 def vote(carried: Sequence[Shares], grid: Grid, segments: Mapping[int, Segment]) -> LabelMap:
-    """Each voxel takes the label, or background, with the largest total share."""
+    """Each voxel takes the label, or background, with the largest total share. Shares may be weighted, with mean 1."""
     winner = np.zeros(grid.shape, np.min_scalar_type(max(segments)))
     best, labelled = np.zeros((2, *grid.shape), np.float32)
     for value in segments:

@@ -1,11 +1,17 @@
 """Which bones a label map holds."""
 
 import colorsys
+import re
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+from scipy import ndimage
 
 from arthroquant.errors import InputError
 from arthroquant.imaging.io import ImageLike, described
 from arthroquant.imaging.labels import BONE, EDEMA, LabelMap, Segment, check_inside, load_labels
-from arthroquant.imaging.volume import Volume
+from arthroquant.imaging.volume import Volume, bounding_box
 
 CARPALS = {
     1: Segment("Scaphoid", (255, 0, 0), BONE),
@@ -36,15 +42,36 @@ WRIST_BONES = CARPALS | LONG_BONES
 _SYNONYMS = {"triquetral": "triquetrum", "navicular": "scaphoid", "capitatum": "capitate", "hamatum": "hamate"}
 
 
+def is_lesion(segment: Segment) -> bool:
+    """Erosions and cysts are bright too, but hold no marrow."""
+    return bool(re.search(r"\b(erosion|cyst)s?(?![a-z])", segment.key))
+
+
+def near_joint(bones: LabelMap, reach_mm: float) -> LabelMap:
+    """Keep of each long bone what lies within reach of its joint surface, which is where it is nearest the carpals."""
+    present = set(bones.values())
+    if not (present & set(LONG_BONES) and present & set(CARPALS)):
+        return bones
+    box, array = bounding_box(bones.array), bones.array.copy()
+    distance_mm = ndimage.distance_transform_edt(~np.isin(array[box], list(CARPALS)), bones.grid.spacing_mm)
+    for value in present & set(LONG_BONES):
+        bone = array[box] == value
+        array[box][bone & (distance_mm > distance_mm[bone].min() + reach_mm + 1e-6)] = 0
+    return replace(bones, array=array)
+
+
+def without(bones: LabelMap, values: Iterable[int]) -> LabelMap:
+    """These bones as empty segments."""
+    return replace(bones, array=bones.array * ~bones.mask(values).array)
+
+
 def load_bones(source: ImageLike, scan: Volume, role: str = "the bone labels") -> LabelMap:
     """Named bones on the scan's grid, with the wrist's bones under their standard values.
 
     Bare values are the wrist's only if all of 1 to 8 occur: other sets of numbers mean other things elsewhere.
     """
-    labels, role = (
-        load_labels(source, role, wanted=lambda segment: segment.key != EDEMA_SEGMENT.key),
-        described(source, role),
-    )
+    labels = load_labels(source, role, wanted=lambda segment: segment.key != EDEMA_SEGMENT.key, on_top=is_lesion)
+    role = described(source, role)
     check_inside(labels, scan, role)
     present = labels.values()
     if len(present) > MOST_BONES:
@@ -60,7 +87,7 @@ def load_bones(source: ImageLike, scan: Volume, role: str = "the bone labels") -
     for old, segment in labels.segments.items():
         key = " ".join(word for word in segment.key.split() if word not in ("os", "bone", "left", "right"))
         key = _SYNONYMS.get(key, key)
-        if key == EDEMA_SEGMENT.key:
+        if key == EDEMA_SEGMENT.key or is_lesion(segment):
             continue
         new = standard.get(key, max([*WRIST_BONES, *segments]) + 1)
         bone = WRIST_BONES.get(new, Segment(segment.name, segment.colour, BONE))

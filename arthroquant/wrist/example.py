@@ -10,7 +10,7 @@ from arthroquant.imaging.phantom import scanned, smooth_noise
 from arthroquant.imaging.resample import blur, resample
 from arthroquant.imaging.volume import Array, Grid, Volume, affine, rotation_matrix
 from arthroquant.wrist.bones import CARPALS
-from arthroquant.wrist.shapes import anatomies, draw
+from arthroquant.wrist.model.shapes import anatomies, draw
 
 EXAMPLE_EDEMA = {"scaphoid": 0.4, "lunate": 0.7, "hamate": 0.15}
 _STEP_MM = 0.6

@@ -25,6 +25,9 @@ def save_result(result: WristResult, out: PathLike) -> None:
             write_labels(result.edema, folder / "edema.seg.nrrd")
             write_volume(result.evidence, folder / "evidence.nrrd")
             write_table(result.rows, folder / "scores.csv")
+            write_table([result.total], folder / "total.csv")
+            if result.axial_from_t1 is not None:
+                Transform(result.axial_from_t1).write(folder / "axial_from_t1.tfm")
             Transform(result.post_from_t1).write(folder / "post_from_t1.tfm")
             for name, transform in result.atlas_from_t1.items():
                 transform.write(folder / f"{name}_from_t1.tfm")
@@ -36,9 +39,11 @@ def save_result(result: WristResult, out: PathLike) -> None:
 def _write_report(result: WristResult, path: Path) -> None:
     report = Report("Bone marrow edema")
     report.table(result.rows)
+    report.heading("All bones together")
+    report.table([result.total])
     report.heading("Overlays")
     report.picture(overlay(result.t1, [result.bones]), "The bones on the T1 scan")
-    around = result.t1.grid.cropped(result.t1.grid.box_around(result.evidence.grid.corners_mm, 10.0))
+    around = result.t1.grid.cropped(result.t1.grid.box_around(result.evidence.grid.corners_mm, 2.0))
     aligned = resample(result.post, around, result.post_from_t1)
     report.picture(overlay(aligned, [result.bones, result.edema]), "Bones and edema on the aligned fat-suppressed scan")
     report.values("Checks", result.checks)

@@ -9,7 +9,7 @@ from importlib import resources
 import numpy as np
 
 from arthroquant.imaging.labels import LabelMap
-from arthroquant.imaging.volume import Array, Grid, affine
+from arthroquant.imaging.volume import Array, Grid, affine, apply_affine
 from arthroquant.wrist.bones import WRIST_BONES
 
 DEGREE = 5
@@ -51,6 +51,14 @@ class Shape:
             along = np.maximum(np.tensordot(axis / np.linalg.norm(axis), offsets, 1), 0)
             depth = np.maximum(depth, self.shaft_mm[3] - np.sqrt(abs((offsets * offsets).sum(axis=0) - along**2)))
         return np.asarray(depth)
+
+    def moved(self, new_from_old: Array) -> "Shape":
+        matrix, shaft_mm = new_from_old[:3, :3], self.shaft_mm
+        if shaft_mm is not None:
+            shaft_mm = np.append(
+                apply_affine(new_from_old, shaft_mm[:3]), shaft_mm[3] * np.cbrt(abs(np.linalg.det(matrix)))
+            )
+        return Shape(apply_affine(new_from_old, self.centre_mm), matrix @ self.axes_mm, self.radius, shaft_mm)
 
     def corners_mm(self) -> Array:
         """Of a box that holds the bone, without its shaft."""

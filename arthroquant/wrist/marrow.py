@@ -1,0 +1,123 @@
+"""The default edema: marrow that is brighter on the fat-suppressed scan than normal marrow at that place."""
+
+import numpy as np
+from scipy import ndimage
+
+from arthroquant.imaging.labels import LabelMap
+from arthroquant.imaging.resample import blur, separable
+from arthroquant.imaging.volume import Array
+
+SMOOTHING_MM = 0.5
+FIELD_SHARE = 0.35  # Normal marrow may vary over this share of the bones' spread in space, as coils and shims do.
+FIELD_ROUNDS = 6
+NORMAL_SPREADS = 2.0  # Marrow further than this above the field does not shape it.
+SURROUNDINGS_MM = 4.0
+LEAST_SPREAD = 0.13  # As a share of how much brighter than marrow the bright soft tissue around the bones is.
+SURFACE_MM = 0.8
+PURE = 0.75
+REACH_MM = 1.2  # From how far pure marrow speaks for a voxel at the surface.
+BORROWED = 1.5
+PLATEAU_MM, HALF = 2.5, 0.45
+CORTEX = 0.66
+
+
+def judge_marrow(post: Array, bones: LabelMap, seen: Array) -> tuple[Array, dict[int, float]]:
+    """Each voxel's standard deviations above normal marrow, and each bone's signal over that of normal marrow.
+
+    `post` lies on the bones' grid, which reaches SURROUNDINGS_MM beyond them, and is known where `seen`. The evidence
+    is 0 in the cortex, and in the blur around a lesion.
+    """
+    spacing_mm, inside = bones.grid.spacing_mm, (bones.array > 0) & seen
+    share = _own_share(bones)
+    purity = np.clip((share - PURE) / (1 - PURE), 0.02, 1) ** 2 * inside
+    smooth = _average(post, inside * share, SMOOTHING_MM / spacing_mm)
+    normal, spread = _normal_marrow(smooth, purity, spacing_mm)
+
+    near = (blur(inside, SURROUNDINGS_MM / 2 / spacing_mm) > 0.03) & ~inside & seen
+    level = float(np.median(normal[inside]))
+    soft_tissue = float(np.percentile(blur(post, SMOOTHING_MM / spacing_mm)[near], 85)) if near.any() else level
+    spread = max(spread, LEAST_SPREAD * (soft_tissue - level), 1e-6)
+    excess = (smooth - normal) / np.float32(spread)
+
+    evidence, relative = np.zeros(post.shape, np.float32), {}
+    for value, box in enumerate(ndimage.find_objects(bones.array), 1):
+        if box is not None:
+            bone = bones.array[box] == value
+            pure = purity[box] * bone
+            relative[value] = float((pure * smooth[box]).sum() / max((pure * normal[box]).sum(), 1e-12))
+            # A voxel at the surface shares its signal with fluid or synovium. It counts only beside bright pure marrow.
+            core = _average(excess[box], pure, np.maximum(REACH_MM / spacing_mm, 0.5))
+            own = np.minimum(excess[box], BORROWED * core) * bone
+            # A lesion ends where it has faded to about half, however far above the threshold that is.
+            plateau = ndimage.maximum_filter(
+                np.minimum(own, core), 2 * np.rint(PLATEAU_MM / spacing_mm).astype(int) + 1
+            )
+            marrow = (
+                blur(np.pad(bone, 4), np.where(spacing_mm > 1.5, 0, SURFACE_MM / spacing_mm))[4:-4, 4:-4, 4:-4] > CORTEX
+            )
+            evidence[box] += own * (marrow & (own >= HALF * plateau))
+    return evidence, relative
+
+
+def _own_share(bones: LabelMap) -> Array:
+    """About how much of each voxel's signal comes from its own bone, given the blur and the slice thickness."""
+    sigma = np.maximum(SURFACE_MM / bones.grid.spacing_mm, 0.6)
+    margins = np.ceil(3 * sigma).astype(int)
+    share = np.zeros(bones.grid.shape, np.float32)
+    for value, box in enumerate(ndimage.find_objects(bones.array), 1):
+        if box is not None:
+            box = tuple(
+                slice(max(edge.start - pad, 0), edge.stop + pad) for edge, pad in zip(box, margins, strict=True)
+            )
+            bone = bones.array[box] == value
+            share[box] += blur(bone, sigma) * bone
+    return share
+
+
+def _average(values: Array, weights: Array, sigma_voxels: Array) -> Array:
+    total, weight = blur(np.array([values * weights, weights], np.float32), sigma_voxels)
+    return np.asarray(total / (weight + np.float32(1e-12)))
+
+
+def _normal_marrow(signal: Array, purity: Array, spacing_mm: Array) -> tuple[Array, float]:
+    """The signal of normal marrow at every voxel, and its standard deviation.
+
+    It starts at the darkest common level, which edema cannot be, and spreads smoothly over the marrow that agrees
+    with it. A bone that is edematous throughout never agrees, and so is judged by its neighbours.
+    """
+    strides = np.maximum(np.rint(1.2 / spacing_mm), 1).astype(int)
+    coarse = tuple(slice(None, None, stride) for stride in strides)
+    values, weights = signal[coarse], purity[coarse]
+    pure = weights >= min(0.25, weights.max())
+    positions_mm = np.argwhere(pure) * spacing_mm * strides
+    sigma_mm = max(FIELD_SHARE * float(np.sqrt(positions_mm.var(axis=0).sum())), 5.0)
+
+    level, spread = _darkest_mode(values[pure])
+    field = np.full(values.shape, level, np.float32)
+    for _ in range(FIELD_ROUNDS):
+        agreeing = weights * (abs(values - field) < NORMAL_SPREADS * spread)
+        total, weight = blur(
+            np.array([(values - level) * agreeing, agreeing], np.float32), sigma_mm / spacing_mm / strides
+        )
+        field = level + total / (weight + 0.02 * weight.max() + 1e-12)
+        residuals = (values - field)[pure]
+        spread = _half_spread(residuals[abs(residuals) < 3 * spread]) or spread
+    upsample = [
+        np.eye(len(range(0, size, stride)), dtype=np.float32)[np.arange(size) // stride]
+        for size, stride in zip(signal.shape, strides, strict=True)
+    ]
+    return separable(field, upsample), spread
+
+
+def _darkest_mode(values: Array) -> tuple[float, float]:
+    """Centre and spread of the tightest quarter of the values in their darker three quarters."""
+    ranked = np.sort(values)
+    width = max(len(ranked) // 4, 1)
+    starts = np.arange(max(len(ranked) // 2, 1))
+    start = int((ranked[np.minimum(starts + width, len(ranked) - 1)] - ranked[starts]).argmin())
+    level = float(ranked[min(start + width // 2, len(ranked) - 1)])
+    return level, float(1.4826 * np.median(level - ranked[ranked <= level])) or 1e-6
+
+
+def _half_spread(residuals: Array) -> float:
+    return float(1.4826 * np.median(abs(residuals))) if residuals.size else 0.0

@@ -1,0 +1,1 @@
+"""The built-in wrist, and fitting it to a scan: first the whole, then each bone, then the surfaces."""

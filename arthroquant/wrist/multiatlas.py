@@ -1,0 +1,63 @@
+"""Bones from atlases: each is registered to the scan, and their labels are fused."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from arthroquant.imaging.labels import LabelMap
+from arthroquant.imaging.volume import Volume
+from arthroquant.parallel import map_threads
+from arthroquant.registration.carry import carry, vote
+from arthroquant.registration.engine import Registration, align, deform
+from arthroquant.registration.fusion import weighted_jointly
+from arthroquant.registration.parameters import RegistrationParameters
+from arthroquant.registration.pyramid import Pyramid
+from arthroquant.wrist.atlas import Atlas
+from arthroquant.wrist.parameters import WristParameters
+
+SURE_PLACEMENT = 0.35  # Affine quality below which every pose is searched.
+LEAST_QUALITY = 0.6  # After the B-spline. An atlas in the wrong place stays below this.
+
+
+@dataclass(frozen=True)
+class FittedAtlas:
+    atlas: Atlas
+    registration: Registration
+    """It maps the scan's points to the atlas's."""
+    scan: Pyramid
+
+
+def register_atlases(scan: Volume, atlases: Sequence[Atlas], parameters: WristParameters) -> list[FittedAtlas]:
+    levels = Pyramid(scan, parameters.resolution_mm)
+    settings = RegistrationParameters(
+        metric="local-correlation",
+        control_spacing_mm=parameters.control_spacing_mm,
+        stiffness=parameters.stiffness,
+        iterations=parameters.iterations,
+    )
+
+    def fit(atlas: Atlas) -> FittedAtlas:
+        prepared = atlas.prepared(parameters.resolution_mm)[0]
+        assert prepared.mask is not None
+        placed = align(prepared, levels, settings, mirrors=(False, True))
+        if placed.quality < SURE_PLACEMENT:
+            wide = align(prepared, levels, replace(settings, search_degrees=180), mirrors=(False, True))
+            placed = max(placed, wide, key=lambda each: each.merit)
+        scan_from_atlas = placed.moving_from_fixed.linear
+        region = levels.within(prepared.mask.moved(scan_from_atlas))
+        warped = deform(
+            region, prepared.within(None), np.linalg.inv(scan_from_atlas), replace(settings, metric=parameters.metric)
+        )
+        return FittedAtlas(atlas, warped, levels)
+
+    return map_threads(fit, atlases)
+
+
+def fuse(scan: Volume, fitted: Sequence[FittedAtlas], parameters: WristParameters) -> LabelMap:
+    prepared = [each.atlas.prepared(parameters.resolution_mm) for each in fitted]
+    transforms = [each.registration.moving_from_fixed for each in fitted]
+    carried = map_threads(lambda at: carry(prepared[at][1], transforms[at], scan.grid), range(len(fitted)))
+    if parameters.fusion == "joint" or (parameters.fusion == "auto" and parameters.method != "thesis"):
+        carried = weighted_jointly(fitted[0].scan, [levels for levels, _ in prepared], transforms, carried)
+    return vote(carried, scan.grid, fitted[0].atlas.bones.segments)
