@@ -75,6 +75,7 @@ def load_labels(
     *,
     wanted: Wanted = lambda segment: True,
     on_top: Wanted = lambda segment: False,
+    may_be_empty: bool = False,
 ) -> LabelMap:
     """Checked labels from a label image or a `.seg.nrrd` file.
 
@@ -90,7 +91,7 @@ def load_labels(
         labels = _named(image, role, wanted, on_top)
     if labels.array.ndim != 3:
         raise InputError(f"Expected one label per voxel of a 3D volume in {role}; found shape {labels.array.shape}.")
-    if not labels.array.any():
+    if not may_be_empty and not labels.array.any():
         raise InputError(f"Nothing is labelled in {role}.")
     return labels
 

@@ -8,8 +8,8 @@ from typing import Self
 import slicer
 
 from arthroquant.errors import InputError
-from arthroquant.imaging.io import PathLike, read_file
-from arthroquant.imaging.labels import LabelMap, _named
+from arthroquant.imaging.io import PathLike
+from arthroquant.imaging.labels import LabelMap, load_labels
 from arthroquant.scene.charts import Chart, draw
 from arthroquant.scene.nodes import RECORD_CLASS, Node, Record, add_folder, add_node, file_under, hierarchy
 from arthroquant.scene.segments import add_segmentation, read_segments, write_segments
@@ -84,7 +84,7 @@ class Result(Record):
             self.set_value(key, run.get(key))
         segmented = [] if only_tables else sorted(folder.glob("*.seg.nrrd"))
         for path in segmented:
-            self.put_labels(path.name.removesuffix(".seg.nrrd"), _named(read_file(path, path.name), path.name, bool))
+            self.put_labels(path.name.removesuffix(".seg.nrrd"), load_labels(path, may_be_empty=True))
         for path in sorted(folder.glob("*.csv"), key=lambda path: (path.stem != first, path.stem)):
             if rows := read_rows(path):
                 self.put_rows(path.stem, rows)
