@@ -136,7 +136,7 @@ def _whole_numbers(array: Array, role: str) -> Array:
     return (np.rint(array) if array.dtype.kind == "f" else array).astype(np.min_scalar_type(largest), copy=False)
 
 
-def _named(image: sitk.Image, role: str, wanted: Wanted, on_top: Wanted) -> LabelMap:
+def _named(image: sitk.Image, role: str, wanted: Wanted, on_top: Wanted = lambda segment: False) -> LabelMap:
     volume = from_itk(image, role)
     array = _whole_numbers(volume.array, role)
     header = {key: image.GetMetaData(key) for key in image.GetMetaDataKeys() if key.startswith("Segment")}

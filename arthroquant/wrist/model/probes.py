@@ -11,7 +11,7 @@ from arthroquant.wrist.model.shapes import anatomies
 POINTS = 64  # Inside each bone, and as many in its rim.
 CORE_MM, RIM_MM = 1.0, 2.0
 LONG_BONE_MM = 14.0  # How far from the centre of its end a long bone is probed.
-_WEIGHTS = np.repeat(np.float32([1, -1]), POINTS) / (2 * POINTS)
+_WEIGHTS = np.repeat(np.array([1, -1], np.float32), POINTS) / (2 * POINTS)
 
 
 @dataclass(frozen=True)
