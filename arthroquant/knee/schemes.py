@@ -1,5 +1,7 @@
 """What the values of a knee label map mean. Sources number their tissues differently, so numbers alone never do."""
 
+import re
+
 from arthroquant.errors import InputError
 from arthroquant.imaging.io import ImageLike, described
 from arthroquant.imaging.labels import BONE, CARTILAGE, LabelMap, Segment, load_labels
@@ -34,11 +36,16 @@ SCHEMES = {
     ),
 }
 """The tissue of the values 1, 2, ... in each scheme."""
-_SYNONYMS = {
-    "femur cartilage": "femoral cartilage",
-    "tibia cartilage": "tibial cartilage",
-    "patella cartilage": "patellar cartilage",
-    "meniscus": "menisci",
+_QUALIFIERS = {"medial", "med", "lateral", "lat", "left", "right", "bone", "articular", "of", "the"}
+_STEMS = {"femoral": "femur", "tibial": "tibia", "patellar": "patella", "meniscus": "menisci", "cart": "cartilage"}
+_BY_WORDS = {
+    "femur": FEMUR,
+    "tibia": TIBIA,
+    "patella": PATELLA,
+    "menisci": MENISCI,
+    "cartilage femur": FEMORAL_CARTILAGE,
+    "cartilage tibia": TIBIAL_CARTILAGE,
+    "cartilage patella": PATELLAR_CARTILAGE,
 }
 
 
@@ -50,8 +57,16 @@ def check_scheme(scheme: str | None) -> None:
 def load_tissues(source: ImageLike, scheme: str | None, role: str = "the knee labels") -> LabelMap:
     """A label map with the values of `TISSUES`, from its segments' names or else from a named scheme."""
     check_scheme(scheme)
-    labels, role = load_labels(source, role, wanted=lambda segment: _tissue(segment) > 0), described(source, role)
+    labels = load_labels(source, role, wanted=lambda segment: _tissue(segment) > 0 or _is_cartilage(segment))
+    role = described(source, role)
     new_from_old = {old: tissue for old, segment in labels.segments.items() if (tissue := _tissue(segment))}
+    for old, segment in labels.segments.items():
+        # Left out, it would be measured as bare bone.
+        if new_from_old and old not in new_from_old and _is_cartilage(segment):
+            raise InputError(
+                f"Cannot tell which cartilage the segment {segment.name!r} of {role} is. "
+                "Name it femoral, tibial or patellar cartilage, or remove it."
+            )
     if not new_from_old:
         if not scheme:
             raise InputError(f"The values in {role} have no tissue names. Give their scheme: {', '.join(SCHEMES)}.")
@@ -63,5 +78,10 @@ def load_tissues(source: ImageLike, scheme: str | None, role: str = "the knee la
 
 
 def _tissue(segment: Segment) -> int:
-    name = " ".join(word for word in segment.key.split() if word not in ("medial", "lateral", "left", "right", "bone"))
-    return next((value for value, tissue in TISSUES.items() if tissue.key == _SYNONYMS.get(name, name)), 0)
+    """By the words of the name, in any order: `Medial tibial cartilage`, `cartilage_tibia_left`."""
+    words = {_STEMS.get(word, word) for word in re.findall("[a-z]+", segment.key)} - _QUALIFIERS
+    return _BY_WORDS.get(" ".join(sorted(words)), 0)
+
+
+def _is_cartilage(segment: Segment) -> bool:
+    return "cart" in segment.key
