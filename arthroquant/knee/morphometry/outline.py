@@ -1,21 +1,17 @@
-"""The subchondral bone of each plate: where cartilage is, and where the shape of the bone says that it has been.
-
-A plate's edge keeps a smoothly varying distance from an edge that the bone predicts. That distance is learnt from
-the intact stretches of the same knee, as a Gaussian process, and carried across the stretches that fall short.
-"""
-
-from dataclasses import dataclass
+"""The subchondral bone of each plate: where cartilage is, and where the shape of the bone says that it has been."""
 
 import numpy as np
 from scipy import ndimage
 
 from arthroquant.errors import InputError
 from arthroquant.imaging.volume import Array
+from arthroquant.knee.morphometry.edges import Edge, restored
 from arthroquant.knee.morphometry.surface import CELL_MM
 
 RAYS = 90
 PLATEAU_EDGE_MM = 7.0  # A plateau ends where the bone has fallen this far below it.
 CONDYLE_SLOPE = 1.0  # A condyle ends where it falls away more steeply.
+FLARE_MM = 2.0  # A condyle's edge strays no further from its usual place.
 RIM_MM = 1.25  # Between a tibial plate and the edge of the bone, as a rule.
 SPECK_MM2 = 10.0
 
@@ -23,24 +19,6 @@ SPECK_MM2 = 10.0
 # its centre and half-axes, medial and posterior, in widths of the tibia.
 LEAST_LATERAL, LEAST_MEDIAL = ((-0.305, 0.075), (0.22, 0.28)), ((0.36, 0.02), (0.22, 0.35))
 SKEW = 0.17  # Both lean: their backs lie further medial than their fronts.
-
-LOST_MM = 2.0  # An edge that falls short by more than this has lost cartilage,
-JOINED_MM = 0.35  # and so have its neighbours that fall short by this.
-WAVE_MM, WAVELENGTH_MM, NOISE_MM = 1.5, 13.0, 0.8
-LOOSE, CAP, START, STEPS, FLOOR = 1.5, 3.0, 0.5, 4, 6.0
-
-
-@dataclass(frozen=True)
-class Edge:
-    """Samples along one edge of a plate."""
-
-    found_mm: Array
-    """How far the cartilage reaches."""
-    expected_mm: Array
-    follows_bone: Array
-    places_mm: Array
-    """Shape (axes, n)."""
-    closed: bool
 
 
 def filled(covered: Array) -> Array:
@@ -74,7 +52,7 @@ def tibial_plates(covered: list[Array], depth_mm: Array, places_mm: Array, width
         offsets.append(CELL_MM * (np.indices(solid.shape) - centre[:, None, None]))
     return [
         solid | (np.hypot(*offset) < np.interp(np.arctan2(*offset), angles, reach_mm, period=2 * np.pi) - CELL_MM / 2)
-        for solid, offset, reach_mm in zip(solids, offsets, _restored(edges), strict=True)
+        for solid, offset, reach_mm in zip(solids, offsets, restored(edges), strict=True)
     ]
 
 
@@ -94,10 +72,12 @@ def condyles(covered: list[Array], depths_mm: list[Array]) -> list[Array]:
             expected_mm = ndimage.gaussian_filter1d(
                 ndimage.median_filter(expected_mm, 11, mode="nearest"), 2, mode="nearest"
             )
+            # At the notch the flat bone runs on into the groove and the side of the trochlea.
+            expected_mm = np.minimum(expected_mm, np.median(expected_mm) + FLARE_MM)
             edges.append(
                 Edge(found_mm, expected_mm, np.ones(rows, bool), CELL_MM * np.arange(rows)[None], closed=False)
             )
-    limits_mm = np.reshape(_restored(edges), (2, 2, rows, 1)) + CELL_MM / 2
+    limits_mm = np.reshape(restored(edges), (2, 2, rows, 1)) + CELL_MM / 2
     return [
         solid | ((reaches_mm[0] <= external) & (reaches_mm[1] <= internal))
         for solid, (external, internal) in zip(solids, limits_mm, strict=True)
@@ -107,26 +87,3 @@ def condyles(covered: list[Array], depths_mm: list[Array]) -> list[Array]:
 def _without_specks(mask: Array) -> Array:
     pieces, _ = ndimage.label(mask)
     return np.asarray(mask & (np.bincount(pieces.ravel()) * CELL_MM**2 > SPECK_MM2)[pieces])
-
-
-def _restored(edges: list[Edge]) -> list[Array]:
-    """How far the edges of one bone's plates reached before any loss."""
-    # Some segmentations stop short of the bone's edge everywhere. That is their habit, not disease.
-    along_bone_mm = np.concatenate([(edge.found_mm - edge.expected_mm)[edge.follows_bone] for edge in edges])
-    habit_mm = np.clip(np.quantile(along_bone_mm, START), -FLOOR, CAP) if along_bone_mm.size else 0.0
-    return [_restored_edge(edge, edge.expected_mm + np.where(edge.follows_bone, habit_mm, 0)) for edge in edges]
-
-
-def _restored_edge(edge: Edge, expected_mm: Array) -> Array:
-    apart_mm = np.linalg.norm(edge.places_mm[:, :, None] - edge.places_mm[:, None], axis=0)
-    leeway = np.where(edge.follows_bone, 1.0, LOOSE)
-    covariance = WAVE_MM**2 * np.outer(leeway, leeway) * np.exp(-0.5 * (apart_mm / WAVELENGTH_MM) ** 2)
-    excess_mm = np.minimum(edge.found_mm - expected_mm, CAP)
-    fitted_mm = np.zeros_like(excess_mm)
-    for _ in range(STEPS):
-        short_mm = np.tile(fitted_mm - excess_mm, (2 if edge.closed else 1, 1))
-        lost = ndimage.binary_propagation((short_mm > LOST_MM * leeway).ravel(), mask=short_mm.ravel() > JOINED_MM)
-        lost = lost.reshape(short_mm.shape).any(axis=0)
-        intact = covariance[np.ix_(~lost, ~lost)] + NOISE_MM**2 * np.eye(int((~lost).sum()))
-        fitted_mm = covariance[:, ~lost] @ np.linalg.solve(intact, excess_mm[~lost])
-    return np.where(lost, np.maximum(expected_mm + fitted_mm, edge.found_mm), edge.found_mm)
