@@ -1,107 +1,82 @@
-"""One volume from a folder of DICOM files. Anything that could misplace a slice is refused."""
+"""One volume from DICOM files."""
 
-import re
-import struct
 from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
-import pydicom
 import SimpleITK as sitk
-from pydicom.errors import BytesLengthException, InvalidDicomError
+from pydicom import uid
+from pydicom.pixels.utils import pixel_array
 
 from arthroquant.errors import InputError
-from arthroquant.imaging.itk import grid_of, reading
-from arthroquant.imaging.limits import check_size
-from arthroquant.imaging.volume import Array, Grid, Volume, affine
+from arthroquant.imaging.frames import DAMAGE, Frame, Source
+from arthroquant.imaging.frames import header_tags as header_tags
+from arthroquant.imaging.itk import reading
+from arthroquant.imaging.limits import check_stored
+from arthroquant.imaging.series import Stack, find_stacks
+from arthroquant.imaging.volume import Array, Volume
 from arthroquant.parallel import map_threads
 
-SLICE_TOLERANCE = 0.1  # How far a slice may lie from its place in an even stack, in slice steps.
-COPIED_FIELDS = {"EchoTime": "echo_ms", "RepetitionTime": "repetition_ms", "InversionTime": "inversion_ms"}
+UNCOMPRESSED = (uid.ImplicitVRLittleEndian, uid.ExplicitVRLittleEndian, uid.ExplicitVRBigEndian)
+MOST_CHOICES_SHOWN = 20
 
 
-def read_dicom(folder: Path, role: str) -> Volume:
-    """Read the one series in a folder and its subfolders."""
-    slices = _only_series(_headers(folder, role), role)
-    first = slices[0]
-    check_size((len(slices) * int(first.get("NumberOfFrames") or 1), first.Rows, first.Columns), role)
-    if len(slices) == 1:
-        with reading(role):
-            image = sitk.ReadImage(first.filename, imageIO="GDCMImageIO")
-        return Volume(sitk.GetArrayFromImage(image), grid_of(image), tags=_tags(first))
-    slices, grid = _stack(slices, role)
-
-    def pixels(header: pydicom.FileDataset) -> Array:
-        return np.asarray(sitk.GetArrayFromImage(sitk.ReadImage(header.filename, imageIO="GDCMImageIO")))
-
+def read_dicom(source: Path, role: str, series: str = "") -> Volume:
+    """Read a file, or a folder and its subfolders: the stack with the label `series`, or else the only one."""
+    stack = _chosen(find_stacks(source, role), role, series)
+    frames, grid = stack.placed(role)
+    files: dict[Source, list[Frame]] = defaultdict(list)
+    for frame in frames:
+        files[frame.source].append(frame)
     with reading(role):
-        return Volume(np.concatenate(map_threads(pixels, slices)), grid, tags=_tags(first))
+        decoded = map_threads(lambda file: _pixels(file, files[file], role), files)
+    slices = {
+        (file, index): pixels for file, each in zip(files, decoded, strict=True) for index, pixels in each.items()
+    }
+    return Volume(np.stack([slices[frame.source, frame.index] for frame in frames]), grid, tags=stack.tags)
 
 
-def _headers(folder: Path, role: str) -> list[pydicom.FileDataset]:
-    headers = []
-    for path in sorted(filter(Path.is_file, folder.rglob("*"))):
-        try:
-            header = pydicom.dcmread(str(path), stop_before_pixels=True)
-        except InvalidDicomError:
-            continue
-        except (OSError, EOFError, ValueError, struct.error, BytesLengthException) as error:
-            raise InputError(f"Cannot read {role}: {path.name} is damaged ({error}).") from error
-        if "Rows" in header:
-            headers.append(header)
-    if not headers:
-        raise InputError(f"Cannot read {role}: the folder holds no DICOM image.")
-    return headers
-
-
-def _only_series(headers: list[pydicom.FileDataset], role: str) -> list[pydicom.FileDataset]:
-    series = defaultdict(list)
-    for header in headers:
-        series[header.get("SeriesInstanceUID"), header.get("EchoTime"), header.Rows, header.Columns].append(header)
-    if len(series) > 1:
-        choices = "; ".join(
-            f"series {files[0].get('SeriesNumber', '?')} with echo time {echo} ms ({len(files)} files)"
-            for (_, echo, *_), files in series.items()
-        )
-        raise InputError(f"Several series or echoes make up {role}: {choices}. Put one in a folder of its own.")
-    return headers
-
-
-def _stack(slices: list[pydicom.FileDataset], role: str) -> tuple[list[pydicom.FileDataset], Grid]:
-    """The slices in order along their normal, and their grid."""
-    for name, length in (("ImageOrientationPatient", 6), ("ImagePositionPatient", 3), ("PixelSpacing", 2)):
-        if any(name not in header or length != header[name].VM for header in slices):
-            raise InputError(f"The slices of {role} cannot be placed: {name} is missing.")
-    orientations = np.array([header.ImageOrientationPatient for header in slices], float)
-    if np.ptp(orientations, axis=0).max() > 1e-3:
-        raise InputError(f"The slices of {role} lie in several planes, as a scout's do. Give one stack of slices.")
-    along_row, along_column = orientations[0].reshape(2, 3)
-    normal = np.cross(along_row, along_column)
-    positions = np.array([header.ImagePositionPatient for header in slices], float)
-    order = np.argsort(positions @ normal)
-    positions = positions[order]
-    gaps_mm = np.diff(positions @ normal)
-    if gaps_mm.min() < 1e-3:
+def _chosen(stacks: list[Stack], role: str, series: str) -> Stack:
+    # Scouts and screenshots are passed over. A series with a fault is not: it may be the one that was meant.
+    volumes = [stack for stack in stacks if not stack.no_volume] or stacks
+    found = [stack for stack in stacks if stack.label == series] if series else volumes
+    if len(found) == 1:
+        return found[0]
+    if all(stack.no_volume for stack in volumes) and not series:
         raise InputError(
-            f"Two slices of {role} lie at the same position: a file is repeated, or there are several phases."
+            f"None of the {len(stacks)} series of {role} is a 3D volume. The first: {stacks[0].no_volume}."
         )
-    even = positions[0] + np.outer(np.arange(len(slices)), normal * gaps_mm.mean())
-    if np.linalg.norm(positions - even, axis=1).max() > SLICE_TOLERANCE * gaps_mm.mean():
-        raise InputError(
-            f"The slices of {role} do not form an even stack (steps of {gaps_mm.min():.2f} to {gaps_mm.max():.2f} mm): "
-            "a slice is missing, or the stack is sheared."
-        )
-    row_mm, column_mm = map(float, slices[0].PixelSpacing)
-    steps = np.column_stack([normal * gaps_mm.mean(), along_column * row_mm, along_row * column_mm])
-    return [slices[at] for at in order], Grid(
-        (len(slices), slices[0].Rows, slices[0].Columns), affine(steps, positions[0])
+    choices = "; ".join(
+        f"#{stack.label} ({stack.plane}, {len(stack.frames)} slices, echo time {stack.tags.get('echo_ms', '?')} ms)"
+        for stack in volumes[:MOST_CHOICES_SHOWN]
+    )
+    cause = f"There is no series #{series} in" if series else "Several series or echoes make up"
+    raise InputError(
+        f"{cause} {role}. Add one to the path, as in FOLDER/#{volumes[0].label}: {choices}. "
+        "`arthroquant dicom list FOLDER` describes them all."
     )
 
 
-def _tags(header: pydicom.FileDataset) -> dict[str, str]:
-    tags = {name: f"{float(header[field].value):g}" for field, name in COPIED_FIELDS.items() if header.get(field)}
-    described = re.search(r"_(L)EFT$|_(R)IGHT$", str(header.get("SeriesDescription", "")).upper())
-    letter = header.get("ImageLaterality") or header.get("Laterality") or (described and described[0][1])
-    if letter in ("L", "R"):
-        tags["side"] = "left" if letter == "L" else "right"
-    return tags
+def _pixels(file: Source, frames: list[Frame], role: str) -> dict[int, Array]:
+    """These frames of a file, rescaled. pydicom is the quicker; GDCM has the decoders that pydicom lacks."""
+    check_stored(file.frame_count * file.shape[0] * file.shape[1], file.path, role)
+    # GDCM would give every frame of a file the same rescaling.
+    scaled_by_frame = file.frame_count > 1 and any(frame.slope_and_intercept != (1, 0) for frame in frames)
+    by_pydicom = (file.syntax in UNCOMPRESSED and not file.inverted) or scaled_by_frame
+    try:
+        if by_pydicom:
+            array = pixel_array(file.path)
+        else:
+            array = sitk.GetArrayFromImage(sitk.ReadImage(str(file.path), imageIO="GDCMImageIO"))
+        array = array.reshape(file.frame_count, *file.shape)
+    except (*DAMAGE, AttributeError, RuntimeError) as error:
+        raise InputError(
+            f"Cannot read {role}: the pixels of {file.path.name} are damaged, cut short, or in an unusual compression."
+        ) from error
+    slices = {}
+    for frame in frames:
+        pixels, (slope, intercept) = array[frame.index], frame.slope_and_intercept
+        if (slope, intercept) != (1, 0):
+            pixels = (pixels * slope + intercept if by_pydicom else pixels).astype(np.float32)
+        slices[frame.index] = pixels.astype(pixels.dtype.newbyteorder("="), copy=False)
+    return slices

@@ -1,6 +1,8 @@
 """Reading and writing scans, with the checks that every scan passes before any analysis."""
 
+import math
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TypeAlias
@@ -10,13 +12,21 @@ import SimpleITK as sitk
 
 from arthroquant.errors import InputError
 from arthroquant.imaging.itk import grid_of, reading, to_itk
-from arthroquant.imaging.limits import FIELD_OF_VIEW_MM, check_size
+from arthroquant.imaging.limits import FEWEST_SLICES, FIELD_OF_VIEW_MM, check_size, check_stored
+from arthroquant.imaging.nifti import check_nifti, place_nifti
 from arthroquant.imaging.volume import Volume
 
 PathLike = str | os.PathLike[str]
 ImageLike: TypeAlias = PathLike | Volume | sitk.Image
 
-FEWEST_SLICES = 3
+DETACHED_HEADERS = (".nhdr", ".mhd", ".hdr")
+SPACING_FIELDS = {
+    ".nrrd": rb"(?im)^(space directions|spacings):.*\d",
+    ".nhdr": rb"(?im)^(space directions|spacings):.*\d",
+    ".mha": rb"(?m)^Element(Spacing|Size) *=",
+    ".mhd": rb"(?m)^Element(Spacing|Size) *=",
+}
+HEADER_BYTES = 100_000
 TAG_PREFIX = "ArthroQuant_"  # How a volume's tags are kept in an NRRD or MHA header.
 
 
@@ -27,12 +37,8 @@ def load_scan(source: ImageLike, role: str = "the scan") -> Volume:
         volume = source
     elif isinstance(source, sitk.Image):
         volume = from_itk(source, role)
-    elif Path(source).is_dir():
-        from arthroquant.imaging.dicom import read_dicom
-
-        volume = read_dicom(Path(source), role)
     else:
-        volume = from_itk(read_file(Path(source), role), role)
+        volume = _read_scan(*split_series(source), role)
     check_geometry(volume, role)
     if volume.array.dtype.kind not in "buif":
         raise InputError(f"Expected one real value per voxel in {role}; found {volume.array.dtype}.")
@@ -44,6 +50,28 @@ def load_scan(source: ImageLike, role: str = "the scan") -> Volume:
     return volume
 
 
+def split_series(source: PathLike) -> tuple[Path, str]:
+    """The file or folder, and the label of the DICOM series that a path such as `exam/#5` chooses in it."""
+    path = Path(source)
+    chooses = re.fullmatch(r"#-?[\d.]+", path.name) and not os.path.exists(path)  # noqa: PTH110
+    return (path.parent, path.name[1:]) if chooses else (path, "")
+
+
+def is_dicom(path: Path) -> bool:
+    """By content, whatever the name. Old files have no preamble and start with an element of group 8."""
+    with path.open("rb") as file:
+        start = file.read(132)
+    return start[128:] == b"DICM" or bool(re.match(rb"\x08\x00[\x00\x05\x08\x16]\x00", start))
+
+
+def _read_scan(path: Path, series: str, role: str) -> Volume:
+    if path.is_dir() or (path.is_file() and is_dicom(path)):
+        from arthroquant.imaging.dicom import read_dicom
+
+        return read_dicom(path, role, series)
+    return from_itk(read_file(path, role), role)
+
+
 def described(source: object, role: str) -> str:
     """The role of an input, with its path if it has one."""
     return f"{role} ({os.fspath(source)})" if isinstance(source, str | os.PathLike) else role
@@ -51,18 +79,33 @@ def described(source: object, role: str) -> str:
 
 def read_file(path: Path, role: str) -> sitk.Image:
     if not path.is_file():
-        raise InputError(f"Cannot read {role}: there is no such file.")
+        raise InputError(f"Cannot read {role}: {'it is a folder' if path.is_dir() else 'there is no such file'}.")
+    if is_dicom(path):
+        raise InputError(f"Cannot read {role}: it is DICOM. Load it in Slicer, and save it as .seg.nrrd.")
     reader = sitk.ImageFileReader()
     reader.SetFileName(str(path))
     with reading(role):
         reader.ReadImageInformation()
         check_size((*reader.GetSize(), reader.GetNumberOfComponents()), role)
+        if path.suffix.lower() not in DETACHED_HEADERS:
+            check_stored(math.prod(reader.GetSize()), path, role)
         image = reader.Execute()
     if image.HasMetaDataKey("nifti_type"):
-        from arthroquant.imaging.nifti import check_nifti
-
         check_nifti(path, image, role)
+        place_nifti(image, role)
+    if set(image.GetSpacing()) == {1.0} and _lacks_spacing(path, image):
+        raise InputError(f"The header of {role} gives no voxel spacing. Convert the scan again, from its DICOM files.")
     return image
+
+
+def _lacks_spacing(path: Path, image: sitk.Image) -> bool:
+    """ITK puts 1 mm for a spacing that the file does not state."""
+    if image.HasMetaDataKey("nifti_type"):
+        return {image.GetMetaData("qform_code"), image.GetMetaData("sform_code")} == {"0"}
+    if field := SPACING_FIELDS.get(path.suffix.lower()):
+        with path.open("rb") as file:
+            return not re.search(field, file.read(HEADER_BYTES))
+    return path.suffix.lower() in (".tif", ".tiff")
 
 
 def from_itk(image: sitk.Image, role: str = "the image") -> Volume:
@@ -89,6 +132,13 @@ def check_geometry(volume: Volume, role: str) -> None:
     if not FIELD_OF_VIEW_MM[0] <= extent_mm.min() <= extent_mm.max() <= FIELD_OF_VIEW_MM[1]:
         found = " x ".join(f"{length:g}" for length in extent_mm[::-1])
         raise InputError(f"The field of view of {role} is {found} mm. Is its spacing in millimetres?")
+    thinnest, middle, _ = sorted(shape)
+    # No joint is scanned as a wide, thin slab of 1 mm cubes: that is a stack of thick slices saved from a bare array.
+    if (volume.grid.spacing_mm == 1).all() and middle >= max(5 * thinnest, 128):
+        raise InputError(
+            f"The voxel spacing of {role} seems lost: {thinnest} slices of {middle} pixels, all exactly 1 mm. "
+            "Convert the scan again, from its DICOM files."
+        )
     directions = volume.grid.directions
     if not abs(directions.T @ directions - np.eye(3)).max() < 0.01:
         raise InputError(f"The axes of {role} are not at right angles. Resample it onto a regular grid.")

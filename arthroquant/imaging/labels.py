@@ -88,7 +88,12 @@ def load_labels(
         labels = LabelMap(_whole_numbers(source.array, role), source.grid, segments)
     else:
         image = source if isinstance(source, sitk.Image) else read_file(Path(source), role)
-        labels = _named(image, role, wanted, on_top)
+        try:
+            labels = _named(image, role, wanted, on_top)
+        except InputError:
+            raise
+        except (ValueError, IndexError) as error:
+            raise InputError(f"Cannot read {role}: its list of segments is damaged ({error}).") from error
     if labels.array.ndim != 3:
         raise InputError(f"Expected one label per voxel of a 3D volume in {role}; found shape {labels.array.shape}.")
     if not may_be_empty and not labels.array.any():

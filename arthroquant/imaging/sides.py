@@ -5,6 +5,8 @@ import enum
 from arthroquant.errors import InputError
 from arthroquant.imaging.volume import Volume
 
+CONFLICT_TAG = "sides_disagree"  # Set where a header says both left and right.
+
 
 class Side(enum.StrEnum):
     LEFT = "left"
@@ -30,4 +32,6 @@ def stated_side(given: str | None, scan: Volume, role: str) -> Side | None:
     recorded = Side(scan.tags["side"]) if "side" in scan.tags else None
     if side and recorded and side is not recorded:
         raise InputError(f"The side was given as {side}, but the header of {role} says {recorded}.")
+    if not side and CONFLICT_TAG in scan.tags:
+        raise InputError(f"The header of {role} says both left and right. Give the side.")
     return side or recorded

@@ -12,7 +12,7 @@ from vtkmodules.vtkCommonDataModel import vtkImageData
 from vtkmodules.vtkCommonMath import vtkMatrix4x4
 
 from arthroquant.errors import InputError
-from arthroquant.imaging.dicom import _tags
+from arthroquant.imaging.dicom import header_tags
 from arthroquant.imaging.io import TAG_PREFIX, check_geometry
 from arthroquant.imaging.volume import Volume, apply_affine
 from arthroquant.scene.nodes import Node, add_node, present
@@ -55,7 +55,7 @@ def remember_tags(node: Node) -> dict[str, str]:
         return dict(json.loads(stored))
     tags, path = {}, _source(node)
     if path.is_file() and pydicom.misc.is_dicom(path):
-        tags = _tags(pydicom.dcmread(str(path), stop_before_pixels=True))
+        tags = header_tags(pydicom.dcmread(str(path), stop_before_pixels=True))
     elif path.is_file() and path.suffix in (".nrrd", ".nhdr", ".mha", ".mhd"):
         reader = sitk.ImageFileReader()
         reader.SetFileName(str(path))
