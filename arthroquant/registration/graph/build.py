@@ -168,7 +168,8 @@ def _consistency(edges: Edges, corners_mm: Array) -> tuple[Array, Array]:
 
 
 def _checked(mean: Pyramid, scan: Miniature, start: Array, usual_fit: float) -> tuple[Array, float, float]:
-    return *place(mean, scan, start, EXPECTED_FIT * usual_fit), mirrored_fit(mean, scan)
+    placed = place(mean, scan, start, EXPECTED_FIT * usual_fit)
+    return *placed, mirrored_fit(mean, scan, placed)
 
 
 def _each(work: Callable[[int], Result], scans: range, progress: Progress, start: float, end: float) -> list[Result]:

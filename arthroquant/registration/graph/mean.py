@@ -1,17 +1,21 @@
 """The cohort's mean image. Cycles compare transforms with each other; this compares them with the scans."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from arthroquant.imaging.resample import resample
-from arthroquant.imaging.volume import Array, Grid, Volume
+from arthroquant.imaging.volume import MIRROR, Array, Grid, Volume
 from arthroquant.parallel import iterate_threads
-from arthroquant.registration.graph.miniature import METRIC, MIDDLE_VOXELS, Miniature, link, merit, refine, starts
-from arthroquant.registration.pyramid import Pyramid
+from arthroquant.registration.graph.miniature import METRIC, MIDDLE_VOXELS, Miniature, merit, refine, starts
+from arthroquant.registration.linear import refine_linear
+from arthroquant.registration.pyramid import Feature, Pyramid
 
 SECOND_STARTS = 6
+FINE_METRIC = replace(METRIC, compares=Feature.FINE)
+MIRRORED_SHARE = 0.6  # A joint is so nearly symmetric that a mirrored fit below this share of its own is misplaced.
 
 
 class Placement(NamedTuple):
@@ -54,18 +58,15 @@ class MeanImage:
 def place(mean: Pyramid, scan: Miniature, common_from_scan: Array, expected_fit: float = -1.0) -> Placement:
     """Move a scan to the nearest best fit with the mean. If that is poorer than expected, search for a better one."""
     levels = scan.levels()
-
-    def settled(start: Array) -> Placement:
-        matrix = refine(mean, levels, start, "affine")
-        return Placement(np.linalg.inv(matrix), merit(mean, levels, matrix))
-
-    found = [settled(np.linalg.inv(common_from_scan))]
-    if found[0].fit < expected_fit:
-        found += map(settled, starts(mean, levels, MIDDLE_VOXELS, SECOND_STARTS))
-    return max(found, key=lambda placement: placement.fit)
+    best = refine(mean, levels, np.linalg.inv(common_from_scan), "affine")
+    if merit(mean, levels, best) < expected_fit:
+        others = [refine(mean, levels, start, "affine") for start in starts(mean, levels, MIDDLE_VOXELS, SECOND_STARTS)]
+        best = max([best, *others], key=lambda matrix: merit(mean, levels, matrix))
+    # Nothing averages this result as it does the edges, so it ends with more points, on finer detail.
+    best = refine_linear(mean, levels, mean.finest_mm, best, "affine", FINE_METRIC)
+    return Placement(np.linalg.inv(best), merit(mean, levels, best))
 
 
-def mirrored_fit(mean: Pyramid, scan: Miniature) -> float:
-    """How well the scan would fit as a joint of the other side."""
-    mirrored = scan.mirrored()
-    return place(mean, mirrored, np.linalg.inv(link(mean, mirrored.levels()))).fit
+def mirrored_fit(mean: Pyramid, scan: Miniature, placed: Placement) -> float:
+    """How well a scan would fit as a joint of the other side."""
+    return place(mean, scan.mirrored(), MIRROR @ placed.common_from_scan @ MIRROR, MIRRORED_SHARE * placed.fit).fit
