@@ -66,3 +66,12 @@ def knee_model_folder(tmp_path_factory, knee_model):
     folder = tmp_path_factory.mktemp("knee") / "model"
     knee_model.save(folder)
     return folder
+
+
+@pytest.fixture
+def inline():
+    """Batches run their cases in this process."""
+    from Testing.toy_analysis import without_processes
+
+    with without_processes():
+        yield

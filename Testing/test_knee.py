@@ -53,7 +53,7 @@ def test_a_mirrored_and_turned_knee_scores_alike_and_its_regions_cover_the_carti
     right, left = score(knee_model, knee.scan), score(knee_model, moved, Side.LEFT)
     assert left.row["p_kl2"] == pytest.approx(right.row["p_kl2"], abs=0.1)
     truth = find_regions(knee.tissues, Side.RIGHT).array
-    assert (left.regions().array[truth > 0] > 0).mean() > 0.9
+    assert (left.regions.array[truth > 0] > 0).mean() > 0.9
 
 
 def test_a_stored_model_scores_as_before(knee_model, knee_model_folder):
@@ -103,9 +103,9 @@ def test_command_line_scores_a_scan_and_a_table(tmp_path, knee_model_folder, kne
     (tmp_path / "table.csv").write_text(
         "id,subject,side,dess\nnew,k002,right,knee.nrrd\nbroken,b,left,Doe.nrrd\nold,c,right,resampled.nii.gz\n"
     )
-    assert run(*model, tmp_path / "table.csv", "--out", tmp_path / "two") == 0
+    assert run(*model, tmp_path / "table.csv", "--workers", 1, "--out", tmp_path / "two") == 0
     rows = read_csv(tmp_path / "two/scores.csv")
-    assert [(row["in_training"], row["subject_in_training"]) for row in rows] == [("0", "1"), ("", "0"), ("1", "0")]
+    assert [(row["in_training"], row["subject_in_training"]) for row in rows] == [("0", "1"), ("", ""), ("1", "0")]
     assert "Cannot read" in rows[1]["reason"]
     assert "Doe" not in json.dumps(rows) + (tmp_path / "two/run.json").read_text()
 

@@ -3,6 +3,7 @@
 import argparse
 from pathlib import Path
 
+from arthroquant.cli.batch import add_batch_options, batch_options_of, show_study
 from arthroquant.cli.knee_measure import add_measure
 from arthroquant.cli.options import Commands, add_command, add_group, parameters_of, progress_of, show
 from arthroquant.errors import InputError
@@ -34,6 +35,7 @@ def add_commands(commands: Commands) -> None:
     command.add_argument("--side", help="left or right, with --scan")
     command.add_argument("--id", default="knee", help="the knee's name in the result, with --scan")
     command.add_argument("--out", required=True, type=Path, metavar="DIR")
+    add_batch_options(command)
 
 
 def run_train(options: argparse.Namespace) -> None:
@@ -65,21 +67,22 @@ def run_score(options: argparse.Namespace) -> None:
     """Score one knee, or a table of knees, against a model."""
     from arthroquant.imaging.sides import Side
     from arthroquant.knee.model import KneeModel
-    from arthroquant.knee.score import ANALYSIS, score_cohort, score_knee
+    from arthroquant.knee.score import ANALYSIS, score_knee
     from arthroquant.study.cohort import Case
     from arthroquant.study.folder import check_destination
 
-    check_destination(options.out, ANALYSIS)
     progress = progress_of(options)
     progress(0.0, "Reading the model")
-    model = KneeModel.load(options.model)
     if options.cohort:
+        from arthroquant.knee.batch import score_knees
+
         if options.side:
             raise InputError("--side goes with --scan. A table gives each knee's side in its side column.")
-        rows = score_cohort(model, options.cohort, options.out, progress)
-        scored = sum(not row["reason"] for row in rows)
-        show(options, note=f"Scored {scored} of {len(rows)} knees into {options.out / 'scores.csv'}")
+        batch = batch_options_of(options)
+        show_study(options, score_knees(options.cohort, options.out, options.model, options=batch, progress=progress))
         return
+    check_destination(options.out, ANALYSIS)
+    model = KneeModel.load(options.model)
     if not all("=" in entry for entry in options.scan):
         raise InputError(f"Name the scan's sequence, as in --scan {model.sequences[0]}=IMAGE.")
     images = {name.lower(): path for name, path in (entry.split("=", 1) for entry in options.scan)}

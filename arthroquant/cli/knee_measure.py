@@ -3,11 +3,12 @@
 import argparse
 from pathlib import Path
 
+from arthroquant.cli.batch import add_batch_options, batch_options_of, show_study
 from arthroquant.cli.options import Commands, add_command, parameters_of, progress_of, show
 from arthroquant.errors import InputError
 from arthroquant.knee.morphometry.parameters import MeasureParameters
 
-TABLE_ENDINGS = (".csv", ".tsv", ".txt")
+TABLE_ENDINGS = (".csv", ".tsv", ".txt", ".xlsx")
 
 
 def add_measure(group: Commands) -> None:
@@ -20,25 +21,28 @@ def add_measure(group: Commands) -> None:
     )
     command.add_argument("--id", help="the knee's name in the result")
     command.add_argument("--out", required=True, type=Path, metavar="DIR")
+    add_batch_options(command)
 
 
 def run_measure(options: argparse.Namespace) -> None:
     """Measure the volume, area and thickness of cartilage in a segmentation, or in a table of them."""
-    from arthroquant.knee.morphometry.cohort import measure_cohort
     from arthroquant.knee.morphometry.measure import ANALYSIS, measure_knee
     from arthroquant.knee.morphometry.names import PLATES
     from arthroquant.study.folder import check_destination
 
     parameters, progress = parameters_of(options, MeasureParameters), progress_of(options)
-    check_destination(options.out, ANALYSIS)
     if options.labels.lower().endswith(TABLE_ENDINGS):
+        from arthroquant.knee.batch import measure_knees
+
         if options.side or options.baseline or options.id:
             raise InputError("--side, --baseline and --id are for one knee. A table has side, subject, visit and id.")
-        rows = measure_cohort(options.labels, options.out, parameters, scheme=options.scheme, progress=progress)
-        refused = [{"id": row["id"], "reason": row["reason"]} for row in rows if row["reason"]]
-        note = f"Measured {len(rows) - len(refused)} of {len(rows)} knees into {options.out / 'measures.csv'}"
-        show(options, refused, note)
+        batch = batch_options_of(options)
+        study = measure_knees(
+            options.labels, options.out, parameters, scheme=options.scheme, options=batch, progress=progress
+        )
+        show_study(options, study)
         return
+    check_destination(options.out, ANALYSIS)
     baseline = None
     if options.baseline:
         progress(0.0, "Measuring the baseline")

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Sequence
 
 from arthroquant import __version__
-from arthroquant.cli import cohort, demo, example, graph, knee, register, wrist
+from arthroquant.cli import batch, cohort, demo, example, graph, knee, register, wrist
 from arthroquant.errors import InputError
 
 BAD_INPUT, SYSTEM_FAULT, INTERRUPTED = 2, 1, 130
@@ -17,7 +17,7 @@ def parser() -> argparse.ArgumentParser:
     top = argparse.ArgumentParser(prog="arthroquant", description="Turn arthritis MRI into numbers. For research only.")
     top.add_argument("--version", action="version", version=__version__)
     commands = top.add_subparsers(required=True, metavar="COMMAND")
-    for group in (demo, example, register, wrist, knee, graph, cohort):
+    for group in (demo, example, register, wrist, knee, graph, cohort, batch):
         group.add_commands(commands)
     return top
 

@@ -3,6 +3,7 @@
 import argparse
 from pathlib import Path
 
+from arthroquant.cli.batch import add_wrist_batch
 from arthroquant.cli.options import IMAGE_HELP, Commands, add_command, add_group, parameters_of, progress_of, show
 from arthroquant.cli.wrist_validate import add_validate
 from arthroquant.wrist.parameters import WristParameters
@@ -24,6 +25,7 @@ def add_commands(commands: Commands) -> None:
     command.add_argument("--out", required=True, type=Path, metavar="DIR")
 
     add_validate(group)
+    add_wrist_batch(group)
 
     command = add_command(group, "atlas", run_atlas)
     command.add_argument(

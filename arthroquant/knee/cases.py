@@ -44,14 +44,5 @@ def patient_of(case: Case) -> str:
     return ""
 
 
-def without_paths(error: InputError, case: Case) -> str:
-    """A message for a result file. A path may hold a patient's name."""
-    text = str(error)
-    for source in case.images.values():
-        if isinstance(source, str | os.PathLike):
-            text = text.replace(f" ({os.fspath(source)})", "").replace(os.fspath(source), "the file")
-    return text
-
-
 def fingerprint_of(scans: Sequence[Volume]) -> str:
     return " ".join(scan.fingerprint() for scan in scans)

@@ -9,7 +9,7 @@ import numpy as np
 from arthroquant.errors import InputError
 from arthroquant.imaging.io import ImageLike, PathLike
 from arthroquant.imaging.volume import Array
-from arthroquant.knee.cases import fingerprint_of, load_knee, load_scans, without_paths
+from arthroquant.knee.cases import fingerprint_of, load_knee, load_scans
 from arthroquant.knee.design import Design, design_of
 from arthroquant.knee.learning import learn
 from arthroquant.knee.locate import make_reference
@@ -22,6 +22,7 @@ from arthroquant.parallel import iterate_threads, serial_blas
 from arthroquant.progress import Progress, silent
 from arthroquant.registration.graph.repair import repaired_starts
 from arthroquant.study.cohort import Case, read_cohort, refuse_faults
+from arthroquant.study.inputs import without_paths
 from arthroquant.study.tables import Row
 
 MOST_LEFT_OUT = 0.25  # Beyond this share, something is wrong with the cohort and not with single knees.

@@ -10,7 +10,8 @@ from arthroquant.errors import InputError
 
 TABLES = ("charset-normalizer>=3.3", "openpyxl>=3.1")
 """For reading a user's CSV files."""
-EVERYTHING = (*TABLES, "matplotlib>=3.9", "scikit-learn>=1.5", "threadpoolctl>=3.1")
+BATCHES = (*TABLES, "filelock>=3.16", "loky>=3.5", "psutil>=6.0")
+EVERYTHING = (*BATCHES, "matplotlib>=3.9", "scikit-learn>=1.5", "threadpoolctl>=3.1")
 """With `BUNDLED`, the dependencies in pyproject.toml."""
 BUNDLED = ("numpy", "pillow", "pydicom", "scipy", "SimpleITK")
 """Slicer is built against its own versions of these, so pip must leave them alone."""

@@ -4,6 +4,7 @@ import contextlib
 import hashlib
 import json
 import math
+import re
 import secrets
 import shutil
 from collections.abc import Iterator, Mapping
@@ -17,6 +18,7 @@ from arthroquant.imaging.io import PathLike
 
 RECORD = "run.json"
 RECORD_FORMAT = 1
+HOUSEKEEPING = re.compile(r"\.DS_Store|Thumbs\.db|\.arthroquant-.*")
 
 
 @dataclass(frozen=True)
@@ -96,7 +98,7 @@ def result_folder(out: PathLike, run: Run) -> Iterator[Path]:
     """Yield a folder to write into. It becomes `out` only if the block ends without an error."""
     out = Path(out).resolve()
     check_destination(out, run.analysis, run.inputs)
-    with _beside(out) as scratch:
+    with scratch_beside(out) as scratch:
         draft = scratch / "new"
         draft.mkdir()
         yield draft
@@ -118,13 +120,14 @@ def result_folder(out: PathLike, run: Run) -> Iterator[Path]:
 def result_file(out: PathLike) -> Iterator[Path]:
     """Yield a path to write to. It becomes `out` only if the block ends without an error."""
     out = Path(out).resolve()
-    with _beside(out) as scratch:
+    with scratch_beside(out) as scratch:
         yield scratch / out.name
         (scratch / out.name).replace(out)
 
 
 @contextlib.contextmanager
-def _beside(out: Path) -> Iterator[Path]:
+def scratch_beside(out: Path) -> Iterator[Path]:
+    """A temporary folder from which a rename reaches `out`."""
     # Not tempfile's: its private permissions would pass to the result on Windows.
     scratch = out.parent / f".arthroquant-{secrets.token_hex(4)}"
     scratch.mkdir(parents=True)
@@ -134,10 +137,20 @@ def _beside(out: Path) -> Iterator[Path]:
         shutil.rmtree(scratch, ignore_errors=True)
 
 
+def file_hash(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def visible_files(folder: Path) -> list[Path]:
+    """The files below a folder, without drafts, locks, and what a file browser leaves behind."""
+    return [
+        path
+        for path in sorted(folder.rglob("*"))
+        if path.is_file() and not any(map(HOUSEKEEPING.fullmatch, path.relative_to(folder).parts))
+    ]
+
+
 def _hashes(folder: Path) -> dict[str, str]:
-    hashes = {}
-    for path in sorted(folder.rglob("*")):
-        if path.is_file() and path != folder / RECORD and path.name not in (".DS_Store", "Thumbs.db"):
-            with path.open("rb") as file:
-                hashes[path.relative_to(folder).as_posix()] = hashlib.file_digest(file, "sha256").hexdigest()
-    return hashes
+    files = [path for path in visible_files(folder) if path != folder / RECORD]
+    return {path.relative_to(folder).as_posix(): file_hash(path) for path in files}

@@ -1,0 +1,86 @@
+"""Studies of many wrists."""
+
+import functools
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from arthroquant.imaging.io import ImageLike, PathLike, load_scan
+from arthroquant.imaging.labels import LabelMap
+from arthroquant.imaging.pictures import overlay
+from arthroquant.progress import Progress, silent
+from arthroquant.study.analysis import Analysis, Findings
+from arthroquant.study.batch import run_batch
+from arthroquant.study.cohort import Case, read_cohort
+from arthroquant.study.parameters import BatchOptions
+from arthroquant.study.review import Review
+from arthroquant.study.store import Study
+from arthroquant.wrist.atlas import AtlasSet
+from arthroquant.wrist.bones import load_bones
+from arthroquant.wrist.files import save_result
+from arthroquant.wrist.parameters import WristParameters
+from arthroquant.wrist.score import score_wrist
+
+
+@dataclass(frozen=True)
+class WristAnalysis(Analysis):
+    parameters: WristParameters
+    atlas: Path | None = None
+
+    name = "wrist batch"
+    can_correct = True
+
+    def settings(self) -> Mapping[str, Any]:
+        return self.parameters.to_dict()
+
+    def sources(self) -> Mapping[str, Path]:
+        return {"atlas": self.atlas} if self.atlas else {}
+
+    def analyse(self, case: Case, out: Path) -> Findings:
+        atlas = _atlas_set(self.atlas) if self.atlas and not case.labels else None
+        scans = case.images
+        result = score_wrist(
+            scans["t1"], scans["post"], self.parameters, atlas=atlas, bones=case.labels, side=case.side
+        )
+        save_result(result, out)
+        qualities = [value for name, value in result.checks.items() if name.endswith("quality")]
+        summary = {"bones": "given" if case.labels else "found", "quality": min(qualities, default=None)}
+        return Findings(
+            {"scores": result.rows},
+            summary,
+            overlay(result.t1, [result.bones, result.edema], slices=1),
+            [f"{row['bone']}: {row['reason']}." for row in result.rows if row["reason"]],
+        )
+
+    def read_correction(self, labels: ImageLike, case: Case) -> LabelMap:
+        return load_bones(labels, load_scan(case.images["t1"], "the T1 scan"), "the corrected bones")
+
+
+_atlas_set = functools.lru_cache(1)(AtlasSet.load)
+
+
+def score_wrists(
+    cohort: PathLike,
+    out: PathLike,
+    parameters: WristParameters | None = None,
+    *,
+    atlas: PathLike | None = None,
+    options: BatchOptions | None = None,
+    progress: Progress = silent,
+) -> Study:
+    """Score every wrist of a table. Where a row has `labels`, those bones are scored and nothing is segmented."""
+    cases = _read(cohort)
+    if atlas:
+        AtlasSet.load(atlas)  # A faulty one is refused once, and not by every case.
+    analysis = WristAnalysis(parameters or WristParameters(), Path(atlas).resolve() if atlas else None)
+    return run_batch(analysis, cases, out, options, progress)
+
+
+def review_wrists(cohort: PathLike, out: PathLike, reviewer: str, *, blind: bool = False) -> Review:
+    parameters = WristParameters.from_dict(Study.open(out, WristAnalysis.name).parameters)
+    return Review(out, reviewer, _read(cohort), WristAnalysis(parameters), blind=blind)
+
+
+def _read(cohort: PathLike) -> list[Case]:
+    return read_cohort(cohort, ["t1", "post"])
