@@ -165,6 +165,12 @@ def test_the_data_of_a_detached_header_count(tmp_path, header, line):
     assert len(found) == 4
 
 
+def test_the_chosen_series_counts(tmp_path):
+    (tmp_path / "1.dcm").write_text("slice")
+    cases = [Case("a", {"scan": tmp_path / series}) for series in ("#4", "#5")]
+    assert len({describe(case) for case in cases for describe in (case_content, case_stamp)}) == 4
+
+
 @pytest.mark.skipif(sys.platform == "win32", reason="forks")
 def test_twenty_kills_end_with_the_scores_of_a_plain_run(tmp_path):
     context, rng, count = multiprocessing.get_context("forkserver"), random.Random(0), 100

@@ -19,6 +19,7 @@ def by_bone(path, name):
     return {row["bone"]: row for row in read_csv(path) if row["id"] == name}
 
 
+@pytest.mark.usefixtures("inline")
 def test_a_study_of_wrists(tmp_path, capfd, wrist_files, wrist_result):
     shutil.copytree(wrist_files, tmp_path, dirs_exist_ok=True)
     (tmp_path / "Doe.nrrd").write_text("no image")

@@ -15,10 +15,10 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from arthroquant.errors import InputError
-from arthroquant.imaging.io import PathLike
+from arthroquant.imaging.io import PathLike, split_series
 from arthroquant.progress import Progress, silent
 from arthroquant.study.analysis import Analysis
-from arthroquant.study.cohort import Case, refuse_faults
+from arthroquant.study.cohort import Case
 from arthroquant.study.folder import RECORD, visible_files
 from arthroquant.study.inputs import case_stamp, digest, paths_of
 from arthroquant.study.outcome import Outcome, edited_files
@@ -42,7 +42,7 @@ def run_batch(
     """Bring the study in `out` up to date with `cases`. A case that fails gets a status, and the others go on."""
     options, out = options or BatchOptions(), Path(out).resolve()
     cases = [_absolute(case) for case in cases]
-    _check(cases, out)
+    _check(analysis, cases, out)
     progress(0.0, "Looking for finished cases")
     settings = settings_of(analysis)
     try:
@@ -81,11 +81,12 @@ def _absolute(case: Case) -> Case:
     return replace(case, images={name: paths[name] for name in case.images}, labels=paths.get("labels"))
 
 
-def _check(cases: Sequence[Case], out: Path) -> None:
+def _check(analysis: Analysis, cases: Sequence[Case], out: Path) -> None:
     if not cases or len({case.id for case in cases}) < len(cases):
         raise InputError("A batch needs at least one case, and a different id for each.")
-    inside = [case.id for case in cases for path in paths_of(case).values() if out.is_relative_to(path.resolve())]
-    refuse_faults([f"it lies inside the scans of {name}" for name in inside], f"the output folder ({out})")
+    for source in {*analysis.sources().values(), *(path for case in cases for path in paths_of(case).values())}:
+        if out.is_relative_to(split_series(source)[0].resolve()):
+            raise InputError(f"The output folder ({out}) lies inside an input ({source}). Choose another.")
     if not (out / RECORD).exists() and (out.is_file() or visible_files(out)):
         raise InputError(f"The output folder ({out}) exists and holds other files. Choose a new one.")
     if (out / RECORD).exists():

@@ -8,11 +8,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from arthroquant.imaging.io import DETACHED_HEADERS, HEADER_BYTES, split_series
 from arthroquant.study.cohort import Case
 from arthroquant.study.folder import file_hash, visible_files
-
-DETACHED_HEADERS = (".nhdr", ".mhd", ".hdr", ".img")
-HEADER_BYTES = 100_000
 
 
 def digest(*parts: Any) -> str:
@@ -26,9 +24,10 @@ def paths_of(case: Case) -> dict[str, Path]:
 
 def files_of(source: Path) -> list[Path]:
     """All that is read for an image: a folder's files, or a file and the data files that it is the header of."""
+    source, _ = split_series(source)
     if source.is_dir():
         return visible_files(source)
-    if source.suffix.lower() not in DETACHED_HEADERS:
+    if source.suffix.lower() not in (*DETACHED_HEADERS, ".img"):
         return [source]
     with source.open("rb") as file:
         named = re.findall(rb"(?im)^(?:data ?file:|ElementDataFile *=) *(.+?)\s*$", file.read(HEADER_BYTES))
@@ -40,7 +39,7 @@ def files_of(source: Path) -> list[Path]:
 
 def content_of(source: Path) -> str:
     """A hash that survives copying and renaming."""
-    return digest(sorted(map(file_hash, files_of(source))))
+    return digest(split_series(source)[1], sorted(map(file_hash, files_of(source))))
 
 
 def corrected_recipe(settings: str, labels: Path) -> str:
@@ -59,7 +58,8 @@ def case_stamp(case: Case) -> str:
             found = {os.fspath(path): path.stat() for path in files_of(source)}
         except OSError:
             return "unreadable"
-        return digest({path: (stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for path, stat in found.items()})
+        stats = {path: (stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for path, stat in found.items()}
+        return digest(split_series(source)[1], stats)
 
     return _of_case(case, stamp)
 
@@ -72,13 +72,14 @@ def without_paths(message: object, case: Case, *others: Path) -> str:
     """A message for a result file."""
     text = str(message)
     sources = [*paths_of(case).values(), *others]
+    sources += [split_series(source)[0] for source in sources]
     inside = [path for source in sources if source.is_dir() for path in source.rglob("*")]
     for path in sorted([*sources, *inside], key=lambda path: -len(str(path))):
         for written in (str(path), path.as_posix(), repr(str(path))[1:-1]):
             text = text.replace(f" ({written})", "").replace(written, "a file")
     for source in sources:
         if source.parent != Path(source.anchor):
-            text = text.replace(str(source.parent), "a folder")
+            text = text.replace(f"{source.parent}{os.sep}", "")
     # Short names are numbers, which a message has of its own.
     for name in sorted({path.name for path in [*sources, *inside] if len(path.name) > 4}, key=len, reverse=True):
         text = re.sub(rf"(?<!\w){re.escape(name)}(?!\w)", "a file", text) if name in text else text

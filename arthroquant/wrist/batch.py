@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from arthroquant.imaging.io import ImageLike, PathLike, load_scan
 from arthroquant.imaging.labels import LabelMap
 from arthroquant.imaging.pictures import overlay
@@ -39,17 +41,17 @@ class WristAnalysis(Analysis):
 
     def analyse(self, case: Case, out: Path) -> Findings:
         atlas = _atlas_set(self.atlas) if self.atlas and not case.labels else None
-        scans = case.images
-        result = score_wrist(
-            scans["t1"], scans["post"], self.parameters, atlas=atlas, bones=case.labels, side=case.side
-        )
+        t1, post, axial = case.images["t1"], case.images["post"], case.images.get("axial")
+        result = score_wrist(t1, post, self.parameters, atlas=atlas, bones=case.labels, side=case.side, axial=axial)
         save_result(result, out)
-        qualities = [value for name, value in result.checks.items() if name.endswith("quality")]
-        summary = {"bones": "given" if case.labels else "found", "quality": min(qualities, default=None)}
+        checks = result.checks
+        best_atlas = max((value for name, value in checks.items() if name.endswith("quality")), default=None)
+        summary = {name: result.total[name] for name in ("sequence", "bones", "edema_percent", "grade_sum")}
+        summary |= {"segmented_by": checks.get("segmented by", "given"), "quality": checks.get("model fit", best_atlas)}
         return Findings(
-            {"scores": result.rows},
+            {"scores": result.rows, "total": [result.total]},
             summary,
-            overlay(result.t1, [result.bones, result.edema], slices=1),
+            overlay(result.post.moved(np.linalg.inv(result.post_from_t1)), [result.bones, result.edema], slices=1),
             [f"{row['bone']}: {row['reason']}." for row in result.rows if row["reason"]],
         )
 
@@ -83,4 +85,6 @@ def review_wrists(cohort: PathLike, out: PathLike, reviewer: str, *, blind: bool
 
 
 def _read(cohort: PathLike) -> list[Case]:
-    return read_cohort(cohort, ["t1", "post"])
+    """An axial scan changes the scores, so a study has one for every wrist or for none."""
+    cases = read_cohort(cohort, ["t1", "post"])
+    return read_cohort(cohort, ["t1", "post", "axial"]) if any(case.cells.get("axial") for case in cases) else cases
