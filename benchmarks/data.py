@@ -28,6 +28,12 @@ def knees(seed):
     return _simulated("simulate_knees.py", f"knees-{seed}", "cohort.csv", "--seed", seed) / "cohort.csv"
 
 
+def full_size_knees(seed):
+    """The cohort table of two simulated knees of 384 x 384 x 160 voxels."""
+    options = ["--seed", seed, "--count", 2, "--full"]
+    return _simulated("simulate_knees.py", f"knees-full-{seed}", "cohort.csv", *options) / "cohort.csv"
+
+
 def hippocampi():
     """(scan, labels) of 30 real subjects."""
     folder = SHARED / "data/hippocampus"

@@ -14,7 +14,7 @@ from arthroquant.knee.embedding import scaled_sizes
 from arthroquant.knee.grading import FEWEST_PER_SIDE, THRESHOLDS, leading_threshold, probabilities, usable_thresholds
 from arthroquant.knee.manifold import Appearance, HeldOut, fit_manifold, search_sizes
 from arthroquant.knee.parameters import KneeParameters
-from arthroquant.knee.pattern import fit_patterns
+from arthroquant.knee.pattern import INNER_FOLDS, Fit, Pattern, fit_patterns
 from arthroquant.knee.predictor import GRADE, Predictor
 from arthroquant.knee.regression import r_squared, region_of, regress
 from arthroquant.progress import Progress, silent
@@ -49,7 +49,8 @@ def learn(
     others = {}
     if parameters.method == "pattern" and thresholds:
         progress(0.9, "Learning and validating the pattern")
-        predicted, others["eigenmaps"] = grade_by_pattern(predictor, maps, design, folds, parameters.seed), predicted
+        others["eigenmaps"] = predicted
+        predictor.patterns[GRADE], predictor.calibration, predicted = fit_grades(maps, design, folds, parameters.seed)
     if design.covariates is not None:
         others["covariates"] = _by_covariates(design.covariates, grades, thresholds, folds)
 
@@ -84,26 +85,34 @@ def embedding_columns(coordinates: Array) -> dict[str, Array]:
     return {f"embedding_{axis}": values for axis, values in enumerate(coordinates.T[:2], 1)}
 
 
-def grade_by_pattern(predictor: Predictor, maps: Array, design: Design, folds: Array, seed: int) -> Array:
-    """Give the predictor its pattern and calibration. Returns the probabilities of nested validation."""
+def fit_grades(maps: Array, design: Design, folds: Array, seed: int) -> tuple[Pattern, Array, Array]:
+    """The grades' pattern, its calibration, and the probabilities of nested validation."""
     grades, thresholds = design.grades, usable_thresholds(design.grades)
     predicted = np.full((len(grades), len(THRESHOLDS)), np.nan)
-    splits = _splits(grades, design.subjects, folds)
-    *parts, whole = fit_patterns(
-        maps, [np.where(seen, grades, np.nan) for seen in splits] + [grades], design.subjects, seed
-    )
-    for seen, part in zip(splits, parts, strict=True):
+    whole, parts = _nested(maps, grades, design.subjects, folds, seed)
+    for unseen, part in parts:
         weights = grading.calibration(part.held_out, grades, thresholds)
-        predicted[~seen] = probabilities(weights, part.pattern.predict(maps[~seen])[:, None])
-    predictor.patterns[GRADE] = whole.pattern
-    predictor.calibration = grading.calibration(whole.held_out, grades, thresholds)
-    return predicted
+        predicted[unseen] = probabilities(weights, part.pattern.predict(maps[unseen])[:, None])
+    return whole.pattern, grading.calibration(whole.held_out, grades, thresholds), predicted
 
 
-def _splits(target: Array, subjects: Array, folds: Array) -> list[Array]:
-    """The knees outside each fold, where they are enough to learn from."""
-    splits = [folds != fold for fold in np.unique(folds)]
-    return [seen for seen in splits if len(set(subjects[seen & ~np.isnan(target)])) >= 4]
+def fit_outcome(maps: Array, values: Array, subjects: Array, folds: Array, seed: int) -> tuple[Pattern, Array]:
+    """A measure's pattern, and the predictions of nested validation."""
+    predicted = np.full(len(values), np.nan)
+    whole, parts = _nested(maps, values, subjects, folds, seed)
+    for unseen, part in parts:
+        predicted[unseen] = part.pattern.predict(maps[unseen])
+    return whole.pattern, predicted
+
+
+def _nested(
+    maps: Array, target: Array, subjects: Array, folds: Array, seed: int
+) -> tuple[Fit, list[tuple[Array, Fit]]]:
+    """The fit to all knees; and each fold with the fit to the others, where they are enough to learn from."""
+    unseen = [folds == fold for fold in np.unique(folds)]
+    unseen = [knees for knees in unseen if len(set(subjects[~knees & ~np.isnan(target)])) >= INNER_FOLDS]
+    whole, *parts = fit_patterns(maps, [target, *(np.where(knees, np.nan, target) for knees in unseen)], subjects, seed)
+    return whole, list(zip(unseen, parts, strict=True))
 
 
 def _search(appearance: Appearance, design: Design, seed: int) -> tuple[Array, list[Row]]:
@@ -185,12 +194,7 @@ def _regress(
     if parameters.method == "thesis":
         predictor.regressions[name] = found.embedding, found.weights
     else:
-        splits, predicted = _splits(values, design.subjects, folds), np.full(len(values), np.nan)
-        targets = [np.where(seen, values, np.nan) for seen in splits] + [values]
-        *parts, whole = fit_patterns(maps, targets, design.subjects, parameters.seed)
-        for seen, part in zip(splits, parts, strict=True):
-            predicted[~seen] = part.pattern.predict(maps[~seen])
-        predictor.patterns[name] = whole.pattern
+        predictor.patterns[name], predicted = fit_outcome(maps, values, design.subjects, folds, parameters.seed)
         table.append({"outcome": name, "method": "pattern", "sequence": "all", **figures(predicted)})
     validation.metrics.setdefault("outcomes", {})[name] = figures(predicted)
     validation.columns |= {f"observed_{name}": values, f"predicted_{name}": predicted}

@@ -46,6 +46,7 @@ def tie(template: Template, knee: Pyramid, linear: Array, other: Volume) -> Regi
 
 def carried(scan: Volume, scan_from_grid: Transform, grid: Grid) -> tuple[Array, Array]:
     """A scan's values on a grid, and where it reaches."""
+    scan = scan.trimmed()
     scan = rescale(scan, scan.grid.with_spacing(np.maximum(scan.grid.spacing_mm, 0.8 * grid.spacing_mm[0])))
     index = scan_from_grid.indices(grid, scan.grid)
     return sample(scan, index), scan.grid.contains(index)

@@ -12,20 +12,25 @@ from arthroquant.imaging.sides import Side
 from arthroquant.imaging.volume import MIRROR, Array, Grid, Volume, affine
 from arthroquant.knee.parameters import KneeParameters
 from arthroquant.parallel import map_threads
-from arthroquant.registration.engine import Registration, align, deform, judge
+from arthroquant.registration.engine import Registration, align, deform, judge, spacings_mm
+from arthroquant.registration.linear import refine_linear
+from arthroquant.registration.metrics import METRICS
 from arthroquant.registration.parameters import RegistrationParameters
 from arthroquant.registration.pyramid import Feature, Pyramid
+from arthroquant.registration.search import poses, search
 from arthroquant.registration.transform import Transform, Warp
 
 JOINT_MM = 12.0  # Tissue this near to the cartilage takes part in registration; skin and muscle would mislead it.
 BORDER_MM = 10.0  # The image reaches this much further, so that the joint may move in it.
 FIT_TO_AVERAGE = 0.7  # A knee below this share of the median merit is left out of a mean.
 USUAL_DEGREES, SURELY_PLACED = 15.0, 0.55  # The coil holds a knee straight; the wide search is for a lower merit.
+SIZES, MOST_SQUASHED = (0.87, 1.0, 1.15), 1.35
 LINEAR = RegistrationParameters(transform="affine", metric="local-correlation")
 
 
 def levels_of(scan: Volume, resolution_mm: float, mask: Volume | None = None) -> Pyramid:
     """Levels of the square root of a scan: next to bright cartilage, the faint edge of bone would hardly count."""
+    scan = scan.trimmed()  # Padding with zeros is no part of the field of view.
     small = rescale(scan, scan.grid.standard().with_spacing(resolution_mm))
     floor = min(float(np.percentile(small.array[::3, ::3, ::3], 1)), 0)
     return Pyramid(Volume(np.sqrt(np.maximum(small.array - floor, 0)), small.grid), resolution_mm, mask)
@@ -72,7 +77,16 @@ class Template:
         found = align(self.levels, knee, replace(LINEAR, search_degrees=USUAL_DEGREES), mirrors=mirrors)
         if found.merit >= SURELY_PLACED:
             return found
-        return max(found, align(self.levels, knee, LINEAR, mirrors=mirrors), key=lambda each: each.merit)
+        tried = [found, align(self.levels, knee, LINEAR, mirrors=mirrors), *self._closely_sought(knee, mirrors)]
+        return max(tried, key=lambda each: (_is_knee_shaped(each.moving_from_fixed.linear), each.merit))
+
+    def _closely_sought(self, knee: Pyramid, mirrors: Sequence[bool]) -> list[Registration]:
+        """A search on a finer level, where thin or faint cartilage still shows, and at several sizes."""
+        spacing_mm, metric = spacings_mm(self.levels, knee)[-2:][0], METRICS[LINEAR.metric]
+        turns = poses(self.levels, spacing_mm, Feature.LOCAL, USUAL_DEGREES, mirrors)
+        starts = search(self.levels, knee, spacing_mm, Feature.LOCAL, np.concatenate([turns * s for s in SIZES]), 4)
+        found = [refine_linear(self.levels, knee, spacing_mm, at, "similarity", metric, points=4000) for at in starts]
+        return [judge(self.levels, knee, Transform(matrix), LINEAR.metric) for matrix in found]
 
     def bend(self, knee: Pyramid, placed: Registration) -> Registration:
         metric = "mutual-information" if self.parameters.method == "thesis" else LINEAR.metric
@@ -103,6 +117,12 @@ class Template:
         roots = [knees[at].level(knees[at].finest_mm, Feature.INTENSITY) for at in kept]
         carried = map_threads(lambda pair: pair[0].resample(pair[1], grid).array, zip(transforms, roots, strict=True))
         return replace(self, image=Volume(mean_of(carried) ** 2, grid), joint=joint)
+
+
+def _is_knee_shaped(linear: Array) -> bool:
+    """A template that is squashed flat fits any straight edge."""
+    longest, _, shortest = np.linalg.svd(linear[:3, :3], compute_uv=False)
+    return bool(longest < MOST_SQUASHED * shortest and shortest > 0.5 and longest < 2)
 
 
 def well_aligned(found: Sequence[Registration]) -> list[int]:
