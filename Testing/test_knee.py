@@ -162,6 +162,22 @@ def test_the_template_has_the_cohorts_size_and_pose_not_the_first_knees(knee_mod
     assert turned == pytest.approx(usual, rel=0.05)
 
 
+def test_seeds_stand_in_for_a_segmentation(knee_cohort):
+    """One voxel in the middle of each region."""
+    cases = read_cohort(knee_cohort)[:4]
+    tissues = load_tissues(cases[0].labels, None)
+    regions, dots = find_regions(tissues, cases[0].side), np.zeros_like(tissues.array)
+    for value in regions.values():
+        voxels = np.argwhere(regions.array == value)
+        middle = tuple(voxels[np.linalg.norm(voxels - voxels.mean(axis=0), axis=1).argmin()])
+        dots[middle] = tissues.array[middle]
+    first = replace(cases[0], labels=None)
+    reference = make_reference(first, cases, KneeParameters(method="thesis"), seeds=replace(tissues, array=dots))
+    found = reference.regions.onto(regions.grid).array
+    assert (found[regions.array > 0] > 0).mean() > 0.9
+    assert (found == regions.array)[regions.array > 0].mean() > 0.5
+
+
 def test_cohorts_that_cannot_train_are_refused_before_any_work(knee_cohort):
     cases = read_cohort(knee_cohort)
     with pytest.raises(InputError, match="at least 10 knees"):

@@ -36,14 +36,13 @@ def variants(cases):
 
 def validated(aligned, design, seed):
     """Held-out probabilities of the aligned knees, and their predicted outcome."""
-    reference, readings = aligned.reference, aligned.readings.values()
+    reference, maps = aligned.reference, aligned.maps
     parameters, folds = reference.parameters, design.folds(20, seed)
     values = design.outcomes.get(OUTCOME)
     if parameters.method == "pattern":
-        maps = np.array([each.maps for each in readings])
         outcome = None if values is None else fit_outcome(maps, values, design.subjects, folds, seed)[1]
         return fit_grades(maps, design, folds, seed)[2], outcome
-    appearance = Appearance(np.array([each.voxels for each in readings]), ["dess"], reference.columns, "ncc")
+    appearance = Appearance(aligned.voxels, ["dess"], reference.columns, "ncc")
     thresholds = usable_thresholds(design.grades)
     neighbours, dimensions = scaled_sizes(len(folds))
     sized = replace(parameters, neighbours=neighbours, dimensions=dimensions)
@@ -54,7 +53,7 @@ def validated(aligned, design, seed):
 
 def evaluate(name, aligned, cases, design, repeats):
     """Print a variant's figures. Returns each knee's mean held-out probabilities."""
-    kept = np.array([case.id in aligned.readings for case in cases])
+    kept = np.array([case.id not in aligned.left_out for case in cases])
     graded = ~np.isnan(design.grades)
     positive = design.grades[:, None] >= np.arange(1, 5)
     predicted = np.tile(1.0 - positive, (repeats, 1, 1))
@@ -81,7 +80,7 @@ def evaluate(name, aligned, cases, design, repeats):
 
 
 def shuffled(aligned, cases, design, repeats):
-    design = design.of(np.array([case.id in aligned.readings for case in cases]))
+    design = design.of(np.array([case.id not in aligned.left_out for case in cases]))
     found = []
     for seed in range(repeats):
         grades = np.random.default_rng(seed).permutation(design.grades)

@@ -18,6 +18,7 @@ def add_commands(commands: Commands) -> None:
     command.add_argument("cohort", metavar="COHORT.csv")
     command.add_argument("--reference", metavar="ID", help="the knee to start from; only its labels, if any, are read")
     command.add_argument("--scheme", metavar="NAME", help="what the labels' values mean, unless they have names")
+    command.add_argument("--seeds", metavar="LABELS", help="marks in the reference's cartilage, to grow it from")
     command.add_argument("--measures", metavar="TABLE.csv", help="more columns, joined by id; as from knee measure")
     for name, text in (
         ("sequences", "image columns, the reference sequence first; by default all"),
@@ -46,7 +47,7 @@ def run_train(options: argparse.Namespace) -> None:
 
     parameters = parameters_of(options, KneeParameters)
     check_destination(options.out, ANALYSIS)
-    names = ("reference", "scheme", "sequences", "covariates", "outcomes", "measures")
+    names = ("reference", "scheme", "seeds", "sequences", "covariates", "outcomes", "measures")
     given = {name: getattr(options, name) for name in names}
     model = train_knee_model(options.cohort, parameters, progress=progress_of(options), **given)
     model.save(options.out)

@@ -25,6 +25,7 @@ class Features:
         self._step_mm = float(grid.spacing_mm[0])
         self._sampled = tuple(axis[::5] for axis in np.nonzero(zone))
         self._cartilage = cartilage
+        self.shape = len(SHAPE_MAPS) + len(TISSUE_MAPS) * len(means), int(self._kept.sum())
         self._logs = np.array([_log(mean) for mean in means])
 
         slopes = np.array(np.gradient(blur(self._logs[0], 1 / self._step_mm), self._step_mm)[::-1])

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+from scipy import ndimage
 
 from arthroquant.errors import InputError
 from arthroquant.imaging.io import ImageLike
@@ -13,6 +14,7 @@ from arthroquant.imaging.resample import resample, rescale
 from arthroquant.imaging.sides import Side
 from arthroquant.imaging.volume import Array, Volume
 from arthroquant.knee.cases import load_knee, load_scans
+from arthroquant.knee.growing import grow_cartilage
 from arthroquant.knee.joint import fit_joint
 from arthroquant.knee.parameters import KneeParameters
 from arthroquant.knee.reference import CARTILAGES, OTHER_CARTILAGE, Reference, carried, tie
@@ -62,11 +64,15 @@ def make_reference(
         drawn = load_tissues(first.labels, scheme)
     if drawn:
         check_inside(drawn, scan, "the reference's labels" if seeds is None else "the seeds")
+        if seeds is not None:  # A single voxel would be lost in resampling.
+            drawn = drawn.trimmed(2 * LABEL_MM)
+            size = np.ceil(2 * LABEL_MM / drawn.grid.spacing_mm).astype(int) | 1
+            drawn = replace(drawn, array=ndimage.maximum_filter(drawn.array, size))
 
     def tissues_of(image: Volume, marks: LabelMap | None) -> LabelMap:
         if marks is None:
             return fit_joint(image, side)
-        tissues = marks
+        tissues = marks if seeds is None else grow_cartilage(image, marks)
         if not set(PLATES) <= set(tissues.values()):
             raise InputError("The reference's labels must hold femoral and tibial cartilage. Is the scheme right?")
         return tissues

@@ -35,7 +35,6 @@ class Reading:
     maps: Array
     """See `Features.maps`. Empty for the thesis method."""
     checks: Checks
-    linear: Array
 
 
 def tie(template: Template, knee: Pyramid, linear: Array, other: Volume) -> Registration:
@@ -94,6 +93,12 @@ class Reference:
         core = cartilage & (means[0] >= np.median(means[0][cartilage]))
         return means, Features(means, self._grid, zone, core), bands_of(means[0], [zone & ~self._whole, self._whole])
 
+    @property
+    def reading_shapes(self) -> tuple[tuple[int, int], tuple[int, int]]:
+        """Of a reading's voxels and maps."""
+        maps = (0, 0) if self.parameters.method == "thesis" else self._reader[1].shape
+        return (len(self.means), int(self._whole.sum())), maps
+
     def read(self, scans: Sequence[Volume], side: Side, start: Array | None = None) -> tuple[Reading, Transform]:
         """Align a knee's scans, one per sequence, and read them. The transform leads to the first scan."""
         template, (means, features, bands) = self.template, self._reader
@@ -125,7 +130,7 @@ class Reference:
         )
         maps = np.empty((0, 0), np.float16) if thesis else features.maps(unshaded, transform)
         voxels = np.clip(voxels / (abs(voxels).mean(axis=1, keepdims=True) + 1e-20), -100, 100)
-        return Reading(voxels.astype(np.float16), maps, checks, transform.linear), transform
+        return Reading(voxels.astype(np.float16), maps, checks), transform
 
     @functools.cached_property
     def regions(self) -> LabelMap:

@@ -16,9 +16,9 @@ from arthroquant.knee.locate import make_reference
 from arthroquant.knee.manifold import ALL_SEQUENCES, Appearance
 from arthroquant.knee.model import KneeModel
 from arthroquant.knee.parameters import KneeParameters
-from arthroquant.knee.reference import Reading, Reference
-from arthroquant.knee.screening import Limits
-from arthroquant.parallel import iterate_threads, serial_blas
+from arthroquant.knee.reference import Reference
+from arthroquant.knee.screening import Checks, Limits
+from arthroquant.parallel import iterate_threads, map_threads, serial_blas
 from arthroquant.progress import Progress, silent
 from arthroquant.registration.graph.repair import repaired_starts
 from arthroquant.study.cohort import Case, read_cohort, refuse_faults
@@ -32,11 +32,13 @@ MOST_LEFT_OUT = 0.25  # Beyond this share, something is wrong with the cohort an
 class AlignedCohort:
     reference: Reference
     limits: Limits
-    readings: dict[str, Reading]
-    """By id, of the knees that passed the checks."""
+    voxels: Array
+    """Like `maps`, `quality` and `fingerprints`: of each knee that passed the checks, in the cohort's order."""
+    maps: Array
+    quality: Array
+    fingerprints: dict[str, str]
     left_out: Mapping[str, str]
     repaired: list[str]
-    fingerprints: dict[str, str]
 
 
 def train_knee_model(
@@ -63,13 +65,19 @@ def train_knee_model(
     design = design_of(cases, parameters, covariates=covariates, outcomes=outcomes, measures=measures)
     if seeds is not None and reference is None:
         raise InputError("Name the knee on which the seeds were drawn, with --reference.")
-    first = _first_case(cases, reference)
     if sequences:
-        first = replace(first, images={name: first.images[name] for name in sequences})
-    if ALL_SEQUENCES in first.images:
+        cases = [replace(case, images={name: case.images[name] for name in sequences}) for case in cases]
+    if ALL_SEQUENCES in cases[0].images:
         raise InputError(f"A sequence cannot be named {ALL_SEQUENCES!r}. Rename its column.")
+    candidates = _candidates(cases, reference)
     with serial_blas():
-        space = make_reference(first, cases, parameters, scheme=scheme, seeds=seeds, progress=progress)
+        for first in candidates:
+            try:
+                space = make_reference(first, cases, parameters, scheme=scheme, seeds=seeds, progress=progress)
+                break
+            except InputError:
+                if first is candidates[-1]:
+                    raise
         model = fit_model(align_cohort(space, cases, progress), cases, design, progress)
     model.metrics["reference"] = first.id
     return model
@@ -78,60 +86,65 @@ def train_knee_model(
 def align_cohort(reference: Reference, cases: Sequence[Case], progress: Progress = silent) -> AlignedCohort:
     """Read every knee. One that aligns poorly gets a second start, by way of the knees most like it."""
     sequences = list(reference.means)
-    readings, left_out, fingerprints = {}, {}, {}
+    voxels, maps = (np.empty((len(cases), *shape), np.float16) for shape in reference.reading_shapes)
+    checks: dict[int, Checks] = {}
+    linears, fingerprints, errors = {}, {}, {}
 
-    def read(case: Case, start: Array | None = None) -> Reading | InputError:
+    def read(at: int, start: Array | None = None) -> None:
         try:
-            scans, side = load_scans(case, sequences)
+            scans, side = load_scans(cases[at], sequences)
         except InputError as error:
-            return error
-        fingerprints[case.id] = fingerprint_of(scans)
-        return reference.read(scans, side, start)[0]
+            errors[at] = error
+            return
+        reading, transform = reference.read(scans, side, start)
+        if start is None or not limits.reason(reading.checks, sequences):
+            voxels[at], maps[at], checks[at] = reading.voxels, reading.maps, reading.checks
+            linears[at], fingerprints[at] = transform.linear, fingerprint_of(scans)
 
-    errors = {}
-    for done, (case, found) in enumerate(zip(cases, iterate_threads(read, cases), strict=True), 1):
-        if isinstance(found, InputError):
-            errors[case.id], left_out[case.id] = str(found), without_paths(found, case)
-        else:
-            readings[case.id] = found
+    for done, _ in enumerate(iterate_threads(read, range(len(cases))), 1):
         progress(0.17 + 0.6 * done / len(cases), f"Aligning knees ({done} of {len(cases)})")
-        _refuse_many(errors, len(cases))
+        _refuse_many({cases[at].id: str(errors[at]) for at in range(done) if at in errors}, len(cases))
 
-    read_cases = [case for case in cases if case.id in readings]
-    limits = Limits.of([each.checks for each in readings.values()])
-    doubtful = [at for at, each in enumerate(readings.values()) if each.checks.quality[0] < limits.least_quality[0]]
-    linears = [each.linear for each in readings.values()]
-    starts = repaired_starts(lambda at: load_knee(read_cases[at], sequences[0])[0], linears, doubtful)
-    repaired = []
-    for at, again in zip(starts, iterate_threads(lambda at: read(read_cases[at], starts[at]), starts), strict=True):
-        if isinstance(again, Reading) and not limits.reason(again.checks, sequences):
-            readings[read_cases[at].id] = again
-            repaired.append(read_cases[at].id)
-    left_out |= {name: why for name, each in readings.items() if (why := limits.reason(each.checks, sequences))}
+    known = sorted(checks)
+    limits = Limits.of([checks[at] for at in known])
+    doubtful = [number for number, at in enumerate(known) if checks[at].quality[0] < limits.least_quality[0]]
+    starts = repaired_starts(
+        lambda number: load_knee(cases[known[number]], sequences[0])[0], [linears[at] for at in known], doubtful
+    )
+    map_threads(lambda number: read(known[number], starts[number]), starts)
+
+    reasons = [
+        without_paths(errors[at], case) if at in errors else limits.reason(checks[at], sequences)
+        for at, case in enumerate(cases)
+    ]
+    left_out = {case.id: reason for case, reason in zip(cases, reasons, strict=True) if reason}
     _refuse_many(left_out, len(cases))
-    kept = {name: each for name, each in readings.items() if name not in left_out}
-    return AlignedCohort(reference, limits, kept, left_out, repaired, {name: fingerprints[name] for name in kept})
+    kept = [at for at in known if not reasons[at]]
+    for row, at in enumerate(kept):  # In place, so that a large cohort is in memory only once.
+        voxels[row], maps[row] = voxels[at], maps[at]
+    return AlignedCohort(
+        reference,
+        limits,
+        voxels[: len(kept)],
+        maps[: len(kept)],
+        np.array([checks[at].quality[0] for at in kept]),
+        {cases[at].id: fingerprints[at] for at in kept},
+        left_out,
+        [cases[known[number]].id for number in starts if not reasons[known[number]]],
+    )
 
 
 def fit_model(aligned: AlignedCohort, cases: Sequence[Case], design: Design, progress: Progress = silent) -> KneeModel:
-    """Learn from an aligned cohort. Its readings are used up, so that a large cohort is in memory only once."""
     reference, parameters = aligned.reference, aligned.reference.parameters
-    design = design.of(np.array([case.id in aligned.readings for case in cases]))
+    design = design.of(np.array([case.id not in aligned.left_out for case in cases]))
     design.check()
-    cases = [case for case in cases if case.id in aligned.readings]
+    cases = [case for case in cases if case.id not in aligned.left_out]
     _refuse_copies(cases, design, aligned.fingerprints)
-    example = aligned.readings[cases[0].id]
-    voxels, maps = (np.empty((len(cases), *each.shape), np.float16) for each in (example.voxels, example.maps))
-    quality = np.empty(len(cases))
-    for at, case in enumerate(cases):
-        reading = aligned.readings.pop(case.id)
-        voxels[at], maps[at], quality[at] = reading.voxels, reading.maps, reading.checks.quality[0]
-
-    appearance = Appearance(voxels, list(reference.means), reference.columns, parameters.similarity)
-    predictor, validation = learn(appearance, maps, design, parameters, progress)
+    appearance = Appearance(aligned.voxels, list(reference.means), reference.columns, parameters.similarity)
+    predictor, validation = learn(appearance, aligned.maps, design, parameters, progress)
     training: list[Row] = [
         {"id": case.id, "subject": str(design.subjects[at]), "kl": case.kl}
-        | {name: values[at].item() for name, values in (validation.columns | {"quality": quality}).items()}
+        | {name: values[at].item() for name, values in (validation.columns | {"quality": aligned.quality}).items()}
         for at, case in enumerate(cases)
     ]
     metrics = {"method": parameters.method, "knees": len(cases), "people": len(set(design.subjects))}
@@ -156,8 +169,9 @@ def _refuse_copies(cases: Sequence[Case], design: Design, fingerprints: Mapping[
     refuse_faults(faults, "the cohort")
 
 
-def _first_case(cases: Sequence[Case], wanted: str | None) -> Case:
-    """By default, the first knee of the lowest grade, among those with labels if there are any."""
+def _candidates(cases: Sequence[Case], wanted: str | None) -> list[Case]:
+    """Knees to start from, of the lowest grade: one with labels, or else a few, as the built-in knee may miss one."""
     if not (named := [case for case in cases if wanted in (None, case.id)]):
         raise InputError(f"The cohort has no knee with the id {wanted!r}.")
-    return min(named, key=lambda case: (case.labels is None, 5 if case.kl is None else case.kl))
+    named.sort(key=lambda case: (case.labels is None, 5 if case.kl is None else case.kl))
+    return named[: 3 if named[0].labels is None else 1]
