@@ -7,7 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from arthroquant.errors import InputError
-from arthroquant.imaging.io import load_scan
+from arthroquant.imaging.io import load_scan, split_series
+from arthroquant.imaging.limbs import one_knee
 from arthroquant.imaging.sides import Side, stated_side
 from arthroquant.imaging.volume import Volume
 from arthroquant.study.cohort import Case
@@ -21,7 +22,7 @@ def load_knee(case: Case, sequence: str) -> tuple[Volume, Side]:
     scan = load_scan(case.images[sequence], role)
     if (side := stated_side(case.side, scan, role)) is None:
         raise InputError(f"Give the side of {case.id}: left or right.")
-    return scan, side
+    return one_knee(scan, side), side
 
 
 def load_scans(case: Case, sequences: Sequence[str]) -> tuple[list[Volume], Side]:
@@ -37,7 +38,8 @@ def patient_of(case: Case) -> str:
 
     source = next(iter(case.images.values()))
     if isinstance(source, str | os.PathLike):
-        for path in filter(Path.is_file, [Path(source), *sorted(Path(source).rglob("*"))]):
+        place = split_series(source)[0]
+        for path in filter(Path.is_file, [place, *sorted(place.rglob("*"))]):
             with contextlib.suppress(InvalidDicomError, OSError, EOFError, ValueError):
                 if patient := pydicom.dcmread(path, specific_tags=["PatientID"]).get("PatientID"):
                     return str(patient).strip()

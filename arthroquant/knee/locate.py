@@ -10,6 +10,7 @@ from scipy import ndimage
 from arthroquant.errors import InputError
 from arthroquant.imaging.io import ImageLike
 from arthroquant.imaging.labels import LabelMap, check_inside
+from arthroquant.imaging.limbs import one_knee
 from arthroquant.imaging.resample import resample, rescale
 from arthroquant.imaging.sides import Side
 from arthroquant.imaging.volume import Array, Volume
@@ -61,7 +62,7 @@ def make_reference(
     if seeds is not None:
         drawn = load_tissues(seeds, scheme, "the seeds")
     elif first.labels is not None:
-        drawn = load_tissues(first.labels, scheme)
+        drawn = one_knee(load_tissues(first.labels, scheme), side)
     if drawn:
         check_inside(drawn, scan, "the reference's labels" if seeds is None else "the seeds")
         if seeds is not None:  # A single voxel would be lost in resampling.

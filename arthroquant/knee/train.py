@@ -88,7 +88,9 @@ def align_cohort(reference: Reference, cases: Sequence[Case], progress: Progress
     sequences = list(reference.means)
     voxels, maps = (np.empty((len(cases), *shape), np.float16) for shape in reference.reading_shapes)
     checks: dict[int, Checks] = {}
-    linears, fingerprints, errors = {}, {}, {}
+    linears: dict[int, Array] = {}
+    fingerprints: dict[int, str] = {}
+    errors = {}
 
     def read(at: int, start: Array | None = None) -> None:
         try:
@@ -103,7 +105,8 @@ def align_cohort(reference: Reference, cases: Sequence[Case], progress: Progress
 
     for done, _ in enumerate(iterate_threads(read, range(len(cases))), 1):
         progress(0.17 + 0.6 * done / len(cases), f"Aligning knees ({done} of {len(cases)})")
-        _refuse_many({cases[at].id: str(errors[at]) for at in range(done) if at in errors}, len(cases))
+        if done - 1 in errors:
+            _refuse_many({cases[at].id: str(errors[at]) for at in range(done) if at in errors}, len(cases))
 
     known = sorted(checks)
     limits = Limits.of([checks[at] for at in known])
