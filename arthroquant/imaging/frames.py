@@ -66,7 +66,7 @@ def read_header(path: Path) -> pydicom.Dataset:
 def read_frames(path: Path, role: str) -> list[Frame]:
     """Nothing for a file that holds no DICOM image."""
     try:
-        if not is_dicom(path):
+        if not is_dicom(path, role):
             return []
         with warnings.catch_warnings(action="ignore"):  # pydicom's, of values that bend the standard.
             header = read_header(path)

@@ -1,9 +1,10 @@
 """Reading and writing scans, with the checks that every scan passes before any analysis."""
 
+import contextlib
 import math
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TypeAlias
 
@@ -57,15 +58,24 @@ def split_series(source: PathLike) -> tuple[Path, str]:
     return (path.parent, path.name[1:]) if chooses else (path, "")
 
 
-def is_dicom(path: Path) -> bool:
+@contextlib.contextmanager
+def readable(role: str) -> Iterator[None]:
+    """A file that the system will not open, as when it is locked or another user's, is bad input."""
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"Cannot read {role}: {error.strerror or error}.") from error
+
+
+def is_dicom(path: Path, role: str) -> bool:
     """By content, whatever the name. Old files have no preamble and start with an element of group 8."""
-    with path.open("rb") as file:
+    with readable(role), path.open("rb") as file:
         start = file.read(132)
     return start[128:] == b"DICM" or bool(re.match(rb"\x08\x00[\x00\x05\x08\x16]\x00", start))
 
 
 def _read_scan(path: Path, series: str, role: str) -> Volume:
-    if path.is_dir() or (path.is_file() and is_dicom(path)):
+    if path.is_dir() or (path.is_file() and is_dicom(path, role)):
         from arthroquant.imaging.dicom import read_dicom
 
         return read_dicom(path, role, series)
@@ -80,7 +90,7 @@ def described(source: object, role: str) -> str:
 def read_file(path: Path, role: str) -> sitk.Image:
     if not path.is_file():
         raise InputError(f"Cannot read {role}: {'it is a folder' if path.is_dir() else 'there is no such file'}.")
-    if is_dicom(path):
+    if is_dicom(path, role):
         raise InputError(f"Cannot read {role}: it is DICOM. Load it in Slicer, and save it as .seg.nrrd.")
     reader = sitk.ImageFileReader()
     reader.SetFileName(str(path))

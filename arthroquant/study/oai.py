@@ -12,7 +12,7 @@ from arthroquant.study.cohort import refuse_faults
 from arthroquant.study.tables import Row, number, read_table
 
 VISIT_BY_MONTH = {0: 0, 12: 1, 18: 2, 24: 3, 30: 4, 36: 5, 48: 6, 72: 8, 96: 10}
-SIDE_CODES = {1: Side.RIGHT, 2: Side.LEFT}
+SIDE_CODES: dict[float | None, Side] = {1: Side.RIGHT, 2: Side.LEFT}
 PREFERRED_PROJECT = 15
 
 Knee = tuple[str, Side, str]
@@ -62,8 +62,9 @@ def read_grades(paths: Sequence[PathLike]) -> dict[Knee, set[int]]:
 
 
 def _side(cell: str) -> Side:
-    code = re.fullmatch(r"([12])([.,]0+)?", cell)
-    return SIDE_CODES[int(code[1])] if code else Side.parse(cell)
+    if re.match(r"\d", cell) and (code := number(cell)) in SIDE_CODES:
+        return SIDE_CODES[code]
+    return Side.parse(cell)
 
 
 def join_grades(cohort: PathLike, tables: Sequence[PathLike]) -> list[Row]:

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from arthroquant.errors import InputError
-from arthroquant.imaging.io import PathLike
+from arthroquant.imaging.io import PathLike, readable
 from arthroquant.imaging.limits import check_table_size
 
 Cell = str | int | float | None
@@ -22,6 +22,7 @@ LAST_HEADER_LINE = 100
 ZIP_SIGNATURE, XLS_SIGNATURE = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 SEPARATORS = ",;\t|"
 MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", ".", "-"}
+DOUBTFUL_COMMA = r"-?[1-9]\d{0,2},\d{3}"
 FORMULA_START = ("=", "+", "-", "@", "\t", "\r")
 
 
@@ -40,7 +41,8 @@ def read_table(path: PathLike, role: str, key: str | Sequence[str] = "id") -> Ta
     if not path.is_file():
         raise InputError(f"Cannot read {role}: there is no such file.")
     check_table_size(path.stat().st_size, role)
-    content = path.read_bytes()
+    with readable(role):
+        content = path.read_bytes()
     if content.startswith(ZIP_SIGNATURE):
         from arthroquant.study.workbook import read_sheets
 
@@ -105,27 +107,36 @@ def _table(lines: Lines, start: int, keys: list[str], role: str) -> Table:
         raise InputError(f"The column '{repeated[0]}' stands twice in {role}.")
     rows = {}
     for line, raw in lines.items():
-        row = {name: _unguarded(cell.strip()) for name, cell in zip(header, raw, strict=False) if name}
+        row = {
+            name: _unguarded(cell.replace("\0", "").strip()) for name, cell in zip(header, raw, strict=False) if name
+        }
         # Files that were joined end to end repeat their header.
         if line > start and any(row.values()) and raw != lines[start]:
             rows[line] = dict.fromkeys(columns, "") | row
     if not rows:
         raise InputError(f"There are no rows in {role}.")
+    for name in columns:
+        _settle_commas(name, list(rows.values()))
     return Table(columns, rows)
+
+
+def _settle_commas(column: str, rows: list[dict[str, str]]) -> None:
+    """`3,125` could be three thousand, unless its column also holds a number such as `0,5`."""
+    with_comma = [row for row in rows if "," in row[column] and re.fullmatch(r"-?\d+,\d+", row[column])]
+    doubtful = [row for row in with_comma if re.fullmatch(DOUBTFUL_COMMA, row[column])]
+    if len(doubtful) < len(with_comma):
+        for row in doubtful:
+            row[column] = row[column].replace(",", ".")
 
 
 def _header(lines: Lines, start: int, keys: list[str]) -> tuple[list[str], int]:
     """The column names and their last line. A heading that spans columns, as `Edema` over bones, joins their names."""
     above, header, below = (list(map(_column_name, lines.get(start + step, []))) for step in (-1, 0, 1))
     at = next(at for at, name in enumerate(header) if name in keys)
+    pairs = list(itertools.zip_longest(header, below))
     if _repeated(header) and any(above[at + 1 :]):
         upper, lower = above, header
-    elif (
-        any(below)
-        and not any(below[at : at + 1])
-        and _repeated(below)
-        and not re.search(r"(^| )\d+( |$)", " ".join(below))
-    ):
+    elif not any(below[at : at + 1]) and any(name and not top for top, name in pairs[at:]):
         upper, lower, start = header, below, start + 1
     else:
         return header, start
@@ -153,7 +164,7 @@ def number(text: str) -> float | None:
     code = text.partition(": ")[0].strip().replace("\N{MINUS SIGN}", "-")
     if code.lower() in MISSING:
         return None
-    if re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", code):
+    if re.fullmatch(DOUBTFUL_COMMA, code):
         raise InputError(f"{text!r} could have a decimal comma or a thousands separator; use a decimal point")
     if not re.fullmatch(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d{1,2})?", code):
         raise InputError(f"{text!r} is not a number")

@@ -1,6 +1,7 @@
 """What a heading such as `1 Sca`, `BME_MC2_r1` or `Erosion lunate` stands for."""
 
 import re
+import unicodedata
 from collections.abc import Collection
 from dataclasses import dataclass
 
@@ -50,7 +51,9 @@ class Heading:
 
 def plain(text: str) -> str:
     """Lower-case words and numbers, parted by single spaces."""
-    return " ".join(re.findall(r"\d+(?:st|nd|rd|th)\b|\d+|[^\W\d_]+", text.lower().replace("_", " ")))
+    return " ".join(
+        re.findall(r"\d+(?:st|nd|rd|th)\b|\d+|[^\W\d_]+", unicodedata.normalize("NFKC", text).lower().replace("_", " "))
+    )
 
 
 def parse_heading(text: str, own_bones: Collection[str] = ()) -> Heading:

@@ -46,7 +46,7 @@ def with_cohort(exams: Exams, path: PathLike) -> Exams:
 
 def _loose(name: str) -> str:
     """What is left of a name once a spreadsheet has dropped its zeros or changed its case."""
-    return re.sub(r"^0+(?=\d+$)", "", name).casefold()
+    return re.sub(r"^0*(\d+)(\.0+)?$", r"\1", name).casefold()
 
 
 def match_exams(ours: Exams, theirs: Exams) -> dict[Key, Key]:
