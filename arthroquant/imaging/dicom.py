@@ -2,11 +2,12 @@
 
 from collections import defaultdict
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import SimpleITK as sitk
 from pydicom import uid
-from pydicom.pixels.utils import pixel_array
+from pydicom.pixels.decoders.base import get_decoder
 
 from arthroquant.errors import InputError
 from arthroquant.imaging.frames import DAMAGE, Frame, Source
@@ -18,6 +19,7 @@ from arthroquant.imaging.volume import Array, Volume
 from arthroquant.parallel import map_threads
 
 UNCOMPRESSED = (uid.ImplicitVRLittleEndian, uid.ExplicitVRLittleEndian, uid.ExplicitVRBigEndian)
+PIXEL_DATA_TAGS = (b"\xe0\x7f\x10\x00", b"\x7f\xe0\x00\x10")  # In either byte order.
 MOST_CHOICES_SHOWN = 20
 
 
@@ -65,7 +67,7 @@ def _pixels(file: Source, frames: list[Frame], role: str) -> dict[int, Array]:
     by_pydicom = (file.syntax in UNCOMPRESSED and not file.inverted) or scaled_by_frame
     try:
         if by_pydicom:
-            array = pixel_array(file.path)
+            array = _decoded(file)
         else:
             array = sitk.GetArrayFromImage(sitk.ReadImage(str(file.path), imageIO="GDCMImageIO"))
         array = array.reshape(file.frame_count, *file.shape)
@@ -80,3 +82,18 @@ def _pixels(file: Source, frames: list[Frame], role: str) -> dict[int, Array]:
             pixels = (pixels * slope + intercept if by_pydicom else pixels).astype(np.float32)
         slices[frame.index] = pixels.astype(pixels.dtype.newbyteorder("="), copy=False)
     return slices
+
+
+def _decoded(file: Source) -> Array:
+    with file.path.open("rb") as stream:
+        stream.seek(file.header_bytes)
+        start = stream.read(8)
+        if start[:4] not in PIXEL_DATA_TAGS:
+            raise EOFError
+        if start[4:8] in (b"OB\0\0", b"OW\0\0", b"UN\0\0") and file.syntax != uid.ImplicitVRLittleEndian:
+            stream.read(4)  # Where the type is stated, the length follows it.
+        options: dict[str, Any] = file.pixel_options | {
+            "pixel_keyword": "PixelData",
+            "pixel_vr": "OB" if b"OB" in start else "OW",
+        }
+        return get_decoder(file.syntax).as_array(stream, **options)[0]

@@ -6,10 +6,11 @@ import warnings
 import zlib
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import pydicom
 from pydicom.errors import BytesLengthException, InvalidDicomError
+from pydicom.pixels.utils import as_pixel_options
 
 from arthroquant.errors import InputError
 from arthroquant.imaging.io import is_dicom
@@ -28,7 +29,7 @@ TIMES = {
 Numbers = tuple[float, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Source:
     """One file."""
 
@@ -42,6 +43,9 @@ class Source:
     series: str
     number: str
     description: str
+    header_bytes: int
+    pixel_options: dict[str, Any]
+    """What pydicom needs to decode the pixels, so that the header is parsed only once."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,8 +63,8 @@ class Frame:
     tags: dict[str, str]
 
 
-def read_header(path: Path) -> pydicom.Dataset:
-    return pydicom.dcmread(path, stop_before_pixels=True, force=True)
+def read_header(file: Path | BinaryIO) -> pydicom.Dataset:
+    return pydicom.dcmread(file, stop_before_pixels=True, force=True)
 
 
 def read_frames(path: Path, role: str) -> list[Frame]:
@@ -68,10 +72,11 @@ def read_frames(path: Path, role: str) -> list[Frame]:
     try:
         if not is_dicom(path, role):
             return []
-        with warnings.catch_warnings(action="ignore"):  # pydicom's, of values that bend the standard.
-            header = read_header(path)
+        # pydicom warns of each value that bends the standard.
+        with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
+            header = read_header(file)
             if header.get("Rows") and header.get("Columns"):
-                return _frames(header, path, role)
+                return _frames(header, path, file.tell(), role)
             if not len(header) or header.file_meta.get("MediaStorageSOPClassUID") in MR_IMAGES:
                 raise EOFError("it is cut short")
             return []
@@ -81,7 +86,7 @@ def read_frames(path: Path, role: str) -> list[Frame]:
         raise InputError(f"Cannot read {role}: {path.name} is damaged ({error}).") from error
 
 
-def _frames(header: Any, path: Path, role: str) -> list[Frame]:
+def _frames(header: Any, path: Path, header_bytes: int, role: str) -> list[Frame]:
     count = int(header.get("NumberOfFrames") or 1)
     check_size((count, header.Rows, header.Columns), role)
     source = Source(
@@ -94,6 +99,8 @@ def _frames(header: Any, path: Path, role: str) -> list[Frame]:
         str(header.get("SeriesInstanceUID", "")),
         str(int(header.get("SeriesNumber") or 0)),
         str(header.get("SeriesDescription") or ""),
+        header_bytes,
+        as_pixel_options(header),
     )
     frames = []
     for index in range(count):
