@@ -1,6 +1,6 @@
 """Make the tutorials' pictures and the icons, by working the panels as the tests do.
 
-    uv run --group test python -m Resources.make_pictures [wrist] [knee]
+    uv run --group test python -m Resources.make_pictures [wrist] [knee] [icons]
 
 The panels are real Qt widgets. The views are drawn from the scene's nodes, by Pillow, VTK and Matplotlib.
 """
@@ -12,11 +12,15 @@ from pathlib import Path
 import slicer
 import vtk
 from matplotlib.figure import Figure
-from PIL import Image
+from PIL import Image, ImageOps
 
+from arthroquant.imaging.io import write_volume
 from arthroquant.imaging.pictures import overlay
+from arthroquant.knee.example import example_knee
 from arthroquant.scene.segments import read_segments
 from arthroquant.scene.volumes import read_volume
+from arthroquant.study.tables import write_table
+from arthroquant.wrist.example import example_wrist
 from Testing.slicer_tests import core, desktop
 
 PICTURES = core.ROOT / "docs" / "pictures"
@@ -26,8 +30,8 @@ def save(picture, path):
     picture.convert("RGB").quantize(255, dither=Image.Dither.NONE).save(path, optimize=True)
 
 
-def grab_panel(panel, tab, name):
-    panel.widget.setCurrentIndex(tab)
+def grab_panel(panel, title, name):
+    panel.widget.setCurrentIndex([panel.widget.tabText(at) for at in range(panel.widget.count())].index(title))
     window = panel.widget.window()
     window.resize(520, 2000)
     for _ in range(5):
@@ -37,19 +41,9 @@ def grab_panel(panel, tab, name):
     window.grab().copy(0, 0, window.width(), bottom + 8).save(str(PICTURES / f"{name}.png"))
 
 
-def draw_slices(scan, segmentations, name, icon=None):
+def draw_slices(scan, segmentations, name):
     labels = [read_segments(node, name) for node in segmentations]
     save(overlay(read_volume(scan), labels, slices=3), PICTURES / f"{name}.png")
-    if icon:
-        tile = overlay(read_volume(scan), labels, slices=3, columns=1)
-        side, middle = (
-            min(tile.width, tile.height // 3),
-            (tile.width // 2, tile.height // 2 if icon[1] else tile.height // 6),
-        )
-        square = tile.crop([centre + sign * side // 2 for sign in (-1, 1) for centre in middle])
-        save(
-            square.resize((128, 128), Image.Resampling.LANCZOS), core.ROOT / icon[0] / f"Resources/Icons/{icon[0]}.png"
-        )
 
 
 def draw_charts(result, name):
@@ -98,39 +92,67 @@ def draw_surface(model, name):
     save(Image.frombytes("RGB", (640, 400), bytes(memoryview(pixels)), "raw", "RGB", 0, -1), PICTURES / f"{name}.png")
 
 
+def shorten_paths(panel):
+    """Temporary paths would only distract."""
+    for control in panel.controls.values():
+        if isinstance(control.get(), str) and Path(control.get()).is_absolute():
+            control.widget.blockSignals(True)
+            control.set(Path("/study") / Path(control.get()).name)
+
+
+def review(panel, exam):
+    folder = Path(slicer.app.temporaryPath)
+    for name in ("t1", "post"):
+        write_volume(read_volume(exam.input(name)), folder / f"{name}.nrrd")
+    write_table([{"id": name, "t1": "t1.nrrd", "post": "post.nrrd"} for name in ("w01", "w02")], folder / "cohort.csv")
+    panel.batch.cohort.set(folder / "cohort.csv")
+    panel.batch.folder.set(folder / "scores")
+    panel.review.reviewer.set("Reader 1")
+    for action in (panel.batch.run, panel.review.start):
+        core.press(panel, action)
+    shorten_paths(panel)
+    grab_panel(panel, "Batch", "wrist-batch-panel")
+
+
 def wrist():
     panel = desktop.open_module("WristBMEModule").panel
     for action in (panel.example, panel.score.apply):
         core.press(panel, action)
     result = panel.score.view.result
-    grab_panel(panel, 0, "wrist-panel")
-    draw_slices(result["aligned post"], [result["bones"], result["edema"]], "wrist-slices", ("WristBMEModule", True))
+    grab_panel(panel, "Score", "wrist-panel")
+    draw_slices(result["aligned post"], [result["bones"], result["edema"]], "wrist-slices")
     draw_charts(result, "wrist-plots")
-    icon = core.ROOT / "WristBMEModule/Resources/Icons/WristBMEModule.png"
-    (core.ROOT / "Resources/ArthroQuant.png").write_bytes(icon.read_bytes())
+    review(panel, result)
 
 
 def knee():
     panel = desktop.open_module("KneeOAModule").panel
-    for action in (panel.example, panel.score.apply, panel.train.apply, panel.measure.apply):
+    for action in (panel.example, panel.score.apply, panel.measure.apply):
         core.press(panel, action)
-    for control in panel.controls.values():  # Temporary paths would only distract.
-        if isinstance(control.get(), str) and Path(control.get()).is_absolute():
-            control.widget.blockSignals(True)
-            control.set(Path("/study") / Path(control.get()).name)
-    for tab, name in enumerate(("score", "train", "measure")):
-        grab_panel(panel, tab, f"knee-{name}-panel")
+    shorten_paths(panel)
+    for title in ("Score", "Train", "Measure"):
+        grab_panel(panel, title, f"knee-{title.lower()}-panel")
     scored = panel.score.view.result
-    draw_slices(scored.input("scan"), [scored["regions"]], "knee-slices", ("KneeOAModule", False))
+    draw_slices(scored.input("scan"), [scored["regions"]], "knee-slices")
     draw_charts(scored, "knee-score-plots")
     draw_charts(panel.train.view.result, "knee-train-plots")
     draw_surface(panel.measure.view.result["thickness"], "knee-thickness")
+
+
+def icons():
+    exam, joint = example_wrist(0), example_knee(998, 0)
+    for path, sheet in (
+        ("WristBMEModule/Resources/Icons/WristBMEModule.png", carpus := overlay(exam.t1, [exam.bones], slices=1)),
+        ("KneeOAModule/Resources/Icons/KneeOAModule.png", overlay(joint.scan, [joint.tissues], slices=2, columns=1)),
+        ("Resources/ArthroQuant.png", carpus),
+    ):
+        save(ImageOps.fit(sheet, (128, 128), Image.Resampling.LANCZOS, centering=(0.5, 0.12)), core.ROOT / path)
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as temporary:
         core.add_module_paths()
         desktop.start_desktop(core.start_scene(temporary))
-        for joint in sys.argv[1:] or ["wrist", "knee"]:
+        for joint in sys.argv[1:] or ["wrist", "knee", "icons"]:
             slicer.mrmlScene.Clear(0)
-            {"wrist": wrist, "knee": knee}[joint]()
+            {"wrist": wrist, "knee": knee, "icons": icons}[joint]()

@@ -1,11 +1,13 @@
-"""The plots of a knee, and of a model."""
+"""The plots of a knee, and the plots and figures of a model."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
 from arthroquant.imaging.volume import Array
 from arthroquant.scene.charts import GREY, PALETTE, Chart, Series
+from arthroquant.study.statistics import roc_curve
 from arthroquant.study.tables import Row
 
 THRESHOLDS = (1, 2, 3, 4)
@@ -43,10 +45,32 @@ def roc_curves(training: Sequence[Row]) -> Chart:
     """From the predictions for knees that were left out of training."""
     curves = [Series("Chance", [0.0, 1.0], [0.0, 1.0], GREY, "line")]
     for least in THRESHOLDS:
-        grades, predicted = _numbers(training, "kl", f"p_kl{least}")[1]
-        cuts = np.append(np.inf, np.unique(predicted)[::-1])
-        groups = [np.sort(predicted[side]) for side in (grades < least, grades >= least)]
-        if all(map(len, groups)):
-            false, true = (1 - np.searchsorted(group, cuts) / len(group) for group in groups)
+        grades, predicted = _numbers(_tested(training), "kl", f"p_kl{least}")[1]
+        if 0 < (grades >= least).sum() < len(grades):
+            false, true = roc_curve(predicted, grades >= least)
             curves.append(Series(f"KL {least}+", false.tolist(), true.tolist(), PALETTE[least], "line"))
     return Chart("ROC", "1 - specificity", "Sensitivity", curves)
+
+
+def regression_plot(training: Sequence[Row], outcome: str) -> Chart:
+    rows, (x, y) = _numbers(_tested(training), f"observed_{outcome}", f"predicted_{outcome}")
+    points = Series(outcome, x.tolist(), y.tolist(), labels=[str(row["id"]) for row in rows])
+    return Chart(f"Regression of {outcome}", "Observed", "Predicted when left out", [points])
+
+
+def validation_rows(metrics: Mapping[str, Any]) -> list[Row]:
+    """A row for each KL threshold."""
+    rows: list[Row] = []
+    for least in THRESHOLDS:
+        figures = metrics[f"kl{least}"]
+        low, high = figures.get("auc_interval", (None, None))
+        row = {"grade": f"KL {least}+", "auc": figures.get("auc"), "auc_low": low, "auc_high": high}
+        rows.append(
+            row | {name: figures.get(name) for name in ("sensitivity", "specificity", "at_least", "below", "reason")}
+        )
+    return rows
+
+
+def _tested(training: Sequence[Row]) -> list[Row]:
+    """Without the knees on which k and m were chosen."""
+    return [row for row in training if not row.get("set_aside")]

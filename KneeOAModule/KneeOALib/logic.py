@@ -1,8 +1,9 @@
 """The knee analyses, from nodes to nodes."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from arthroquant.errors import InputError
 from arthroquant.imaging.io import PathLike, load_scan
@@ -14,20 +15,22 @@ from arthroquant.registration.graph.parameters import GraphParameters, QueryPara
 from arthroquant.registration.parameters import RegistrationParameters
 from arthroquant.scene import packages
 from arthroquant.scene.job import Command, Job, absolute, blocking
-from arthroquant.scene.logic import Logic
+from arthroquant.scene.logic import Logic, batch_job, tables_job
 from arthroquant.scene.nodes import Node, present
 from arthroquant.scene.results import Result
 from arthroquant.scene.segments import add_segmentation, read_segments
 from arthroquant.scene.space import load_transform
-from arthroquant.scene.surfaces import colour_by, load_surface
 from arthroquant.scene.tables import read_rows
 from arthroquant.scene.volumes import add_volume, read_volume
 from arthroquant.study.cohort import read_cohort
 from arthroquant.study.folder import read_json
-from KneeOALib.charts import cohort_plot, grade_bars, roc_curves
+from arthroquant.study.parameters import BatchOptions
+from arthroquant.study.tables import Row
+from KneeOALib.charts import THRESHOLDS, cohort_plot, grade_bars, regression_plot, roc_curves, validation_rows
+from KneeOALib.review import KneeViewer
+from KneeOALib.thickness import put_thickness
 
 SCORE, TRAIN, MEASURE, REGISTER, GRAPH = "knee score", "knee train", "knee measure", "register", "graph"
-THICKEST_MM, MOST_CHANGE_MM = 4.0, 1.0  # The ends of the colour scales.
 
 
 @dataclass(frozen=True)
@@ -37,15 +40,13 @@ class Example:
     tissues: Node
     """The patient's bones and cartilage."""
     cohort: Path
-    model: Path
 
 
 class KneeOAModuleLogic(Logic):
     module = "KneeOAModule"
 
     def start_example(self, folder: PathLike) -> Job[Example]:
-        """Two simulated right knees in the scene; a cohort and a model trained on it in `folder`."""
-        packages.require(packages.EVERYTHING)
+        """Two simulated right knees in the scene; a cohort to train on in `folder`."""
         command = Command("example", "knee")
         kept = command.out(folder)
         return Job(
@@ -55,7 +56,6 @@ class KneeOAModuleLogic(Logic):
                 add_volume(load_scan(kept / "healthy.nrrd"), "Example knee KL 0"),
                 add_segmentation(load_labels(kept / "patient.seg.nrrd"), "Example knee KL 3 tissues"),
                 kept / "cohort" / "cohort.csv",
-                kept / "model",
             ),
         )
 
@@ -63,7 +63,7 @@ class KneeOAModuleLogic(Logic):
         self, scans: Node | Mapping[str, Node], model: PathLike, *, side: str | None = None, out: PathLike | None = None
     ) -> Job[Result]:
         """Score one knee. A model of several sequences needs a scan for each, by name."""
-        packages.require(packages.EVERYTHING)
+        packages.require()
         model = absolute(model)
         sequences = self.sequences(model)
         nodes = dict(scans) if isinstance(scans, Mapping) else {sequences[0]: scans}
@@ -81,6 +81,7 @@ class KneeOAModuleLogic(Logic):
             result.load_folder(folder)
             result.put_chart(cohort_plot(read_rows(model / "training.csv"), result.rows()[0]))
             result.put_chart(grade_bars(result.rows()[0]))
+            result.set_value("note", "\n".join(_cautions(result.rows()[0], _metrics(model))))
             return result
 
         return Job(command, load)
@@ -93,32 +94,36 @@ class KneeOAModuleLogic(Logic):
         *,
         reference: str | None = None,
         scheme: str | None = None,
+        seeds: Node | None = None,
+        sequences: Sequence[str] = (),
+        outcomes: Sequence[str] = (),
+        covariates: Sequence[str] = (),
+        measures: PathLike | None = None,
     ) -> Job[Result]:
         """Train a model into the folder `out`, and show how it did on knees that it had not seen."""
-        packages.require(packages.EVERYTHING)
+        packages.require()
         command = Command("knee", "train")
         command.add(absolute(cohort))
         command.option("reference", reference)
         command.option("scheme", scheme)
+        command.option("measures", measures and absolute(measures))
+        if seeds is not None:
+            command.option("seeds", command.stage("seeds", read_segments(seeds, "the seeds")))
+        for name, columns in (("sequences", sequences), ("outcomes", outcomes), ("covariates", covariates)):
+            for column in columns:
+                command.option(name, column)
         command.parameters(parameters)
-        folder = command.out(out)
 
-        def load() -> Result:
-            result = Result.create(TRAIN, f"{folder.name} model")
-            metrics = read_json(folder / "metrics.json", "the model's metrics")
-            rows = [
-                {"kl_at_least": least}
-                | {name: cell for name, cell in metrics[f"kl{least}"].items() if not isinstance(cell, list | dict)}
-                for least in range(1, 5)
-            ]
-            result.put_rows("validation", rows)
-            result.set_value("folder", str(folder))
-            result.load_folder(folder, only_tables=True)
-            result.put_chart(roc_curves(result.rows("training")))
-            result.put_chart(cohort_plot(result.rows("training")))
-            return result
+        def add_validation(result: Result) -> None:
+            metrics, training = _metrics(out), result.rows("training")
+            result.put_rows("validation", validation_rows(metrics))
+            result.set_value("note", "\n".join(f"Left out {name}: {why}" for name, why in metrics["left_out"].items()))
+            for chart in (roc_curves(training), cohort_plot(training)):
+                result.put_chart(chart)
+            for name in metrics.get("outcomes", {}):
+                result.put_chart(regression_plot(training, name))
 
-        return Job(command, load)
+        return tables_job(command, out, TRAIN, f"{absolute(out).name} model", "validation", then=add_validation)
 
     def start_measure(
         self,
@@ -143,9 +148,8 @@ class KneeOAModuleLogic(Logic):
         def load() -> Result:
             result = Result.create(MEASURE, title, labels=labels, baseline=baseline)
             result.load_folder(folder, first="regions")
-            result.put("thickness", load_surface(folder / "thickness.vtk", result.title("thickness")))
+            put_thickness(result, folder)
             result.set_value("has baseline", baseline is not None)
-            self.colour_surface(result)
             return result
 
         return Job(command, load)
@@ -177,19 +181,12 @@ class KneeOAModuleLogic(Logic):
         self, cohort: PathLike, out: PathLike, parameters: GraphParameters | None = None, *, sequence: str | None = None
     ) -> Job[Result]:
         """Build a cohort's graph in the folder `out`. The table gives a reason for each knee that does not belong."""
-        packages.require(packages.TABLES)
+        packages.require()
         command = Command("graph", "build")
         command.add(absolute(cohort))
         command.option("sequence", sequence)
         command.parameters(parameters)
-        folder = command.out(out)
-
-        def load() -> Result:
-            result = Result.create(GRAPH, f"{folder.name} graph")
-            result.put_rows("scans", read_rows(folder / "scans.csv"))
-            return result
-
-        return Job(command, load)
+        return tables_job(command, out, GRAPH, f"{absolute(out).name} graph", "scans", skip=["edges"])
 
     def start_graph_register(
         self,
@@ -203,7 +200,7 @@ class KneeOAModuleLogic(Logic):
     ) -> Job[Result]:
         """The transform between two knees of a graph, by their ids. With `cohort`, their scans are loaded too."""
         if cohort:
-            packages.require(packages.TABLES)
+            packages.require()
         command = Command("graph", "register")
         command.parameters(parameters)
         path = command.out(None, "transform.tfm")
@@ -223,6 +220,29 @@ class KneeOAModuleLogic(Logic):
 
         return Job(command, load)
 
+    def start_score_batch(
+        self, cohort: PathLike, out: PathLike, model: PathLike, *, options: BatchOptions | None = None
+    ) -> Job[list[Row]]:
+        """Score a table of knees into the study folder `out`, or resume. Returns each case's status."""
+        command = Command("knee", "score")
+        command.option("model", absolute(model))
+        return batch_job(command, cohort, out, options)
+
+    def start_measure_batch(
+        self,
+        cohort: PathLike,
+        out: PathLike,
+        parameters: MeasureParameters | None = None,
+        *,
+        scheme: str | None = None,
+        options: BatchOptions | None = None,
+    ) -> Job[list[Row]]:
+        """Measure a table of segmentations into the study folder `out`, or resume. Returns each case's status."""
+        command = Command("knee", "measure")
+        command.option("scheme", scheme)
+        command.parameters(parameters)
+        return batch_job(command, cohort, out, options)
+
     load_example = blocking(start_example)
     score = blocking(start_score)
     train = blocking(start_train)
@@ -230,22 +250,34 @@ class KneeOAModuleLogic(Logic):
     register = blocking(start_register)
     build_graph = blocking(start_build_graph)
     graph_register = blocking(start_graph_register)
+    score_batch = blocking(start_score_batch)
+    measure_batch = blocking(start_measure_batch)
 
     @staticmethod
-    def colour_surface(result: Result, *, change: bool = False) -> None:
-        """Colour a measured knee by its thickness, or by the change since its baseline."""
-        if change:
-            colour_by(result["thickness"], "change_mm", "Change (mm)", -MOST_CHANGE_MM, MOST_CHANGE_MM)
-        else:
-            colour_by(result["thickness"], "thickness_mm", "Thickness (mm)", 0.0, THICKEST_MM)
+    def review(cohort: PathLike, study: PathLike, reviewer: str, *, blind: bool = False) -> KneeViewer:
+        """Step through the cases of either kind of batch."""
+        packages.require()
+        from arthroquant.knee.batch import review_knees
+
+        return KneeViewer(review_knees(absolute(cohort), absolute(study), reviewer, blind=blind), cohort)
 
     @staticmethod
     def sequences(model: PathLike) -> list[str]:
         """The sequences that a model needs, its reference sequence first."""
         manifest = read_json(absolute(model) / "model.json", "the knee model")
-        if not (names := manifest.get("sequences") or [manifest.get("sequence")])[0]:
+        if not (names := manifest.get("sequences")):
             raise InputError(f"There is no knee model in {model}.")
         return list(names)
+
+
+def _metrics(model: PathLike) -> dict[str, Any]:
+    return read_json(absolute(model) / "metrics.json", "the model's metrics")
+
+
+def _cautions(row: Row, metrics: Mapping[str, Any]) -> list[str]:
+    reasons = {least: metrics[f"kl{least}"].get("reason") for least in THRESHOLDS}
+    notes = [f"No probability for KL {least}: training had {why}." for least, why in reasons.items() if why]
+    return notes + ["This knee was in the training cohort, so its scores are optimistic."] * bool(row["in_training"])
 
 
 def _put_transform(result: Result, path: Path, moving: Volume | None) -> None:

@@ -8,14 +8,20 @@ from arthroquant.knee.parameters import KneeParameters
 from arthroquant.knee.schemes import SCHEMES
 from arthroquant.registration.graph.parameters import GraphParameters, QueryParameters
 from arthroquant.registration.parameters import RegistrationParameters
+from arthroquant.scene.job import Job
 from arthroquant.scene.nodes import Node
 from arthroquant.scene.panel import controls, desktop
+from arthroquant.scene.panel.batch import BatchPage, ReviewSection
 from arthroquant.scene.panel.controls import Control
 from arthroquant.scene.panel.desktop import on
 from arthroquant.scene.panel.form import Form, Panel
 from arthroquant.scene.panel.results import ResultView
 from arthroquant.scene.results import Result
+from arthroquant.study.parameters import BatchOptions
+from arthroquant.study.tables import Row
 from KneeOALib.logic import GRAPH, MEASURE, REGISTER, SCORE, TRAIN, Example, KneeOAModuleLogic
+from KneeOALib.review import KneeViewer
+from KneeOALib.thickness import colour_surface
 
 
 class KneePanel(Panel[KneeOAModuleLogic]):
@@ -31,26 +37,50 @@ class KneePanel(Panel[KneeOAModuleLogic]):
         self.score = ScorePage(page, logic)
         self.train = TrainPage(self.page("Train"), logic, self.score.model)
         self.measure = MeasurePage(self.page("Measure"), logic)
+        self._add_batch(self.page("Batch"))
         self.register = RegisterPage(self.page("Register"), logic)
         self.graph = GraphPage(self.page("Graph"), logic)
         self.refresh()
 
+    def _add_batch(self, page: Form) -> None:
+        choices = {"Grades, with the model of the Score tab": SCORE, "Cartilage, as set in the Measure tab": MEASURE}
+        self.analysis = page.add("analysis", "Analysis", controls.choice(choices, SCORE), "A study holds one of them.")
+
+        def start(cohort: str, out: str, options: BatchOptions) -> Job[list[Row]]:
+            if self.analysis.get() == SCORE:
+                return self.logic.start_score_batch(cohort, out, self.score.model.get(), options=options)
+            parameters, scheme = self.measure.parameters(), self.measure.scheme.get()
+            return self.logic.start_measure_batch(cohort, out, parameters, scheme=scheme, options=options)
+
+        self.batch = BatchPage(
+            page,
+            "id, side, and a scan for each of the model's sequences, or labels for cartilage",
+            start,
+            lambda: {"Choose a model in the Score tab.": self.analysis.get() != SCORE or self.score.model.get()},
+        )
+        self.review = ReviewSection(page, self.batch, KneeViewer.kind, self.logic.review)
+
     def _use_example(self, example: Example) -> str:
-        self.score.model.set(example.model)
+        folder = example.cohort.parents[1]
+        self.score.model.set("")
         for control, value in (
             (self.score.scans[0], example.patient),
             (self.score.side, "right"),
             (self.train.cohort, example.cohort),
-            (self.train.out, example.model.with_name("my-model")),
+            (self.train.out, folder / "model"),
             (self.measure.labels, example.tissues),
             (self.measure.side, "right"),
+            (self.batch.cohort, example.cohort),
+            (self.batch.folder, folder / "study"),
             (self.register.fixed, example.healthy),
             (self.register.moving, example.patient),
             (self.graph.cohort, example.cohort),
-            (self.graph.folder, example.model.with_name("graph")),
+            (self.graph.folder, folder / "graph"),
         ):
             control.set(value)
         desktop.show_scans(example.patient)
+        self.widget.setCurrentIndex(1)
+        self.train.apply.start()
         return "The example's model knows simulated knees only."
 
 
@@ -62,10 +92,6 @@ def _cohort(page: Form) -> Control:
 def _scheme(page: Form) -> Control:
     choices = {"By segment name": None} | {name: name for name in SCHEMES}
     return page.add("scheme", "Label scheme", controls.choice(choices), "What the values of unnamed labels mean.")
-
-
-def _is_file(control: Control) -> bool:
-    return Path(control.get()).expanduser().is_file()
 
 
 class ScorePage:
@@ -114,9 +140,20 @@ class TrainPage:
     def __init__(self, page: Form, logic: KneeOAModuleLogic, model: Control) -> None:
         self.cohort = _cohort(page)
         self.out = page.add("out", "Model folder", controls.path(folder=True), "A new or empty folder for the model.")
-        reference = page.add("reference", "Reference knee", controls.text("Automatic"), "The id of a knee.")
-        scheme = _scheme(page)
-        parameters = page.parameters(KneeParameters)
+        tip = "Numeric columns to predict from the images, such as cMF_ThCtAB_aMe, with commas between them."
+        outcomes = page.add("outcomes", "Outcomes", controls.words("None"), tip)
+        tip = "Columns such as age, sex and BMI, for a baseline without images."
+        covariates = page.add("covariates", "Covariates", controls.words("None"), tip)
+        parameters = page.parameters(KneeParameters, basic=["method", "one_knee_per_subject"])
+        more = page.section("More inputs", collapsed=True)
+        tip = "The table's columns of scans, the reference sequence first."
+        sequences = more.add("sequences", "Sequences", controls.words("All"), tip)
+        tip = "A table with more columns, joined by id; as from a batch of cartilage measures."
+        measures = more.add("measures", "Measures", controls.path(folder=False), tip)
+        reference = more.add("reference", "Reference knee", controls.text("Automatic"), "The id of a knee.")
+        scheme = _scheme(more)
+        tip = "Dots on the reference knee's scan, in segments named Femoral cartilage and Tibial cartilage."
+        seeds = more.add("seeds", "Seeds", controls.node(controls.LABELS), tip)
         self.view = ResultView(kind=TRAIN)
 
         def done(result: Result) -> str:
@@ -129,9 +166,21 @@ class TrainPage:
             "Train",
             "Learn the grades, and validate on knees that are left out.",
             lambda: logic.start_train(
-                self.cohort.get(), self.out.get(), parameters(), reference=reference.get(), scheme=scheme.get()
+                self.cohort.get(),
+                self.out.get(),
+                parameters(),
+                reference=reference.get(),
+                scheme=scheme.get(),
+                seeds=seeds.get(),
+                sequences=sequences.get(),
+                outcomes=outcomes.get(),
+                covariates=covariates.get(),
+                measures=measures.get(),
             ),
-            lambda: {"Choose a cohort table.": _is_file(self.cohort), "Choose a folder for the model.": self.out.get()},
+            lambda: {
+                "Choose a cohort table.": controls.is_file(self.cohort),
+                "Choose a folder for the model.": self.out.get(),
+            },
             done,
         )
         self.view.add_to(page)
@@ -142,16 +191,20 @@ class MeasurePage:
         tip = "Segments named Femur, Femoral cartilage, Tibia and Tibial cartilage, or labels of a known scheme."
         self.labels = page.add("labels", "Segmentation", controls.node(controls.LABELS), tip)
         self.side = page.add("side", "Side", controls.side("Choose"), "It tells medial from lateral.")
-        scheme = _scheme(page)
+        self.scheme = _scheme(page)
         tip = "The same knee at an earlier visit. Its regions are used, and the change is added."
         self.baseline = page.add("baseline", "Baseline", controls.node(controls.LABELS), tip)
-        parameters = page.parameters(MeasureParameters)
+        self.parameters = page.parameters(MeasureParameters)
         self.view = ResultView(kind=MEASURE)
         self.apply = page.action(
             "Measure",
             "Volume, area and thickness of the cartilage, by plate and region.",
             lambda: logic.start_measure(
-                self.labels.get(), self.side.get(), parameters(), scheme=scheme.get(), baseline=self.baseline.get()
+                self.labels.get(),
+                self.side.get(),
+                self.parameters(),
+                scheme=self.scheme.get(),
+                baseline=self.baseline.get(),
             ),
             lambda: {
                 "Choose a segmentation.": self.labels.get(),
@@ -161,16 +214,16 @@ class MeasurePage:
             self.view.select,
         )
         self.view.add_to(page)
-        self.show_thickness, self.show_change = (
-            self.view.form.action(title, "Colour the surface in the 3D view.", run, self._has_change)
-            for title, run in (
-                ("Show thickness", lambda: logic.colour_surface(self.view.chosen)),
-                ("Show change", lambda: logic.colour_surface(self.view.chosen, change=True)),
-            )
+        tip = "Colour the surface in the 3D view."
+        self.show_thickness = self.view.form.action(
+            "Show thickness", tip, lambda: colour_surface(self.view.chosen), self._has_surface
+        )
+        self.show_change = self.show_thickness.beside(
+            "Show change", tip, lambda: colour_surface(self.view.chosen, change=True)
         )
         self.view.on_change.append(self._offer_change)
 
-    def _has_change(self) -> dict[str, object]:
+    def _has_surface(self) -> dict[str, object]:
         return {"The surface of this run has been deleted.": not self.view.result or self.view.chosen["thickness"]}
 
     def _offer_change(self) -> None:
@@ -214,7 +267,10 @@ class GraphPage:
             lambda: logic.start_build_graph(
                 self.cohort.get(), self.folder.get(), parameters(), sequence=sequence.get()
             ),
-            lambda: {"Choose a cohort table.": _is_file(self.cohort), "Choose a graph folder.": self.folder.get()},
+            lambda: {
+                "Choose a cohort table.": controls.is_file(self.cohort),
+                "Choose a graph folder.": self.folder.get(),
+            },
             self.view.select,
         )
         self.view.add_to(build)

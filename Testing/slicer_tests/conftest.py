@@ -1,4 +1,6 @@
+import functools
 import sys
+import types
 
 import pytest
 
@@ -9,6 +11,8 @@ from arthroquant.scene.volumes import add_volume  # noqa: E402
 from Testing.slicer_tests import core  # noqa: E402
 
 core.add_module_paths()
+
+EDITOR_INPUTS = ("SegmentationNode", "SourceVolumeNode", "CurrentSegmentID")
 
 
 @pytest.fixture(scope="session")
@@ -45,6 +49,15 @@ def app(application):
     except ImportError as error:
         pytest.skip(f"Qt needs system libraries that are missing; see .ci/run. {error}")
     return start_desktop(application)
+
+
+@pytest.fixture
+def editor(app):
+    """What Segment Editor has been given."""
+    given = {}
+    setters = {f"set{name}": functools.partial(given.__setitem__, name) for name in EDITOR_INPUTS}
+    app.widgets["SegmentEditor"] = types.SimpleNamespace(editor=types.SimpleNamespace(**setters))
+    return given
 
 
 @pytest.fixture

@@ -131,7 +131,7 @@ class Application(QtCore.QObject):
         self._qt = QtWidgets.QApplication.instance() or QtWidgets.QApplication(["tests", "-platform", "offscreen"])
         self.applicationLogic, self.temporaryPath = lambda: logic, logic.GetTemporaryPath()
         self.processEvents, self.layoutManager = self._qt.processEvents, lambda: None
-        self.widgets, self.samples, self.selected, self.save_as = {}, [], [], ""
+        self.widgets, self.samples, self.selected, self.opened, self.save_as = {}, [], [], [], ""
 
 
 _observers = []
@@ -147,7 +147,9 @@ def start_desktop(logic):
 
     app = slicer.app = Application(logic)
     names = {name: getattr(part, name) for part in (QtCore, QtGui, QtWidgets) for name in dir(part) if name[0] == "Q"}
-    publish("qt", **names | {"QFileDialog": types.SimpleNamespace(getSaveFileName=lambda *_: app.save_as)})
+    names["QFileDialog"] = types.SimpleNamespace(getSaveFileName=lambda *_: app.save_as)
+    names["QDesktopServices"] = types.SimpleNamespace(openUrl=lambda url: app.opened.append(Path(url.toLocalFile())))
+    publish("qt", **names)
     publish("ctk", ctkPathLineEdit=PathLineEdit, ctkCollapsibleButton=CollapsibleButton)
     register = types.SimpleNamespace(registerCustomSampleDataSource=lambda **source: app.samples.append(source))
     publish("SampleData", SampleDataLogic=register)

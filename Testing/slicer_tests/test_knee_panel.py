@@ -11,9 +11,13 @@ import pytest
 import slicer
 from scipy import ndimage
 
+from arthroquant.cli.main import parser
+from arthroquant.cli.options import parameters_of
+from arthroquant.imaging.labels import load_labels
 from arthroquant.imaging.overlap import dice
 from arthroquant.imaging.resample import resample
 from arthroquant.knee import schemes
+from arthroquant.knee.parameters import KneeParameters
 from arthroquant.scene.segments import add_segmentation, read_segments
 from arthroquant.scene.volumes import add_volume, read_volume
 from arthroquant.study.tables import write_table
@@ -36,22 +40,37 @@ def correlation(fixed, moving):
     return np.corrcoef(fixed.array.ravel(), resample(moving, fixed.grid).array.ravel())[0, 1]
 
 
-def test_the_self_test_passes_and_its_example_trains_a_model(panel):
+def test_the_self_test_trains_on_the_example_and_scores_its_patient(panel):
     from KneeOAModule import KneeOAModuleTest
 
     unittest.defaultTestLoader.loadTestsFromTestCase(KneeOAModuleTest).debug()
     assert "p_kl2" in [row["name"] for row in shown_rows(panel.score.view)]
+    assert "No probability for KL 4" in panel.score.view.note.text()
     assert series(panel.score.view.result["Cohort"]) == {f"KL {kl}": 8 for kl in range(4)} | {"This knee": 1}
-    assert all(each.button.isEnabled() for each in (panel.measure.apply, panel.register.apply, panel.graph.build))
+    others = (panel.measure.apply, panel.batch.run, panel.register.apply, panel.graph.build)
+    assert all(each.button.isEnabled() for each in others)
 
-    panel.controls["train.folds"].set(4)
-    press(panel, panel.train.apply)
-    result = panel.train.view.result
-    assert result.value("parameters")["folds"] == 4
-    assert float(shown_rows(panel.train.view)[1]["auc"]) > 0.8
-    assert "KL 2+" in series(result["ROC"])
-    assert sum(series(result["Cohort"]).values()) == 32
+    view = panel.train.view
+    assert float(shown_rows(view)[1]["auc"]) > 0.8
+    assert "KL 2+" in series(view.result["ROC"])
+    assert "regions" in view.result.tables()
     assert panel.score.model.get() == panel.train.out.get()
+    press(panel, view.report)
+    assert slicer.app.opened[-1] == Path(panel.train.out.get()) / "report.html"
+
+
+def test_the_train_tab_passes_its_options_on(panel, knees, knee_cohort, tmp_path):
+    chosen = {"cohort": knee_cohort, "out": tmp_path / "model", "outcomes": ["a", "b c"], "covariates": ["age"]}
+    chosen |= {"sequences": ["dess"], "measures": knee_cohort, "reference": "k004", "scheme": "uq", "folds": 4}
+    for name, value in (chosen | {"seeds": add_segmentation(knees[0].tissues, "Seeds")}).items():
+        panel.controls[f"train.{name}"].set(value)
+    panel.train.apply.button.click()
+    options = parser().parse_args(panel.job.process.args[3:])
+    assert parameters_of(options, KneeParameters) == KneeParameters(folds=4)
+    assert load_labels(options.seeds).segments == knees[0].tissues.segments
+    assert {name: str(getattr(options, name)) for name in chosen if name != "folds"} == {
+        name: str(value) for name, value in chosen.items() if name != "folds"
+    }
 
 
 def test_the_score_tab_says_what_it_lacks(panel, knee_model_folder, tmp_path):

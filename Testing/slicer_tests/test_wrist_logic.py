@@ -1,12 +1,14 @@
 import numpy as np
 import pytest
+import slicer
 from WristBMELib.logic import SCORE, WristBMEModuleLogic
 
 from arthroquant.errors import InputError
 from arthroquant.imaging.volume import affine, rotation_matrix
 from arthroquant.scene.nodes import add_node, hierarchy
-from arthroquant.scene.segments import read_segments
+from arthroquant.scene.segments import add_segmentation, read_segments
 from arthroquant.scene.space import to_vtk_matrix
+from arthroquant.scene.volumes import add_volume
 from arthroquant.wrist.atlas import AtlasSet
 from Testing.slicer_tests.core import erase_half, node_ids, save_and_reload
 from Testing.support import mean_dice
@@ -78,20 +80,20 @@ def test_a_corrected_bone_is_scored_again_and_joins_an_atlas_set(result, logic, 
     assert (stored.array == 7).sum() * stored.grid.voxel_mm3 == pytest.approx(after["capitate"], rel=1e-3)
 
 
-def test_a_higher_threshold_shrinks_the_overlay_and_survives_saving(result, logic, tmp_path):
+def test_a_lower_threshold_widens_the_overlay_and_survives_saving(result, logic, tmp_path):
     parameters = logic.parameters_of(result)
     name = logic.threshold_name(parameters.method)
     sizes = []
-    for factor in (1.0, 1.5):
+    for factor in (1.0, 0.25):
         logic.set_threshold(result, factor * getattr(parameters, name))
         edema = read_segments(result["edema"], "the edema")
         sizes.append(edema.array.sum() * edema.grid.voxel_mm3)
-    assert 0 < sizes[1] < sizes[0]
+    assert 0 < sizes[0] < sizes[1]
     rows = result.rows()
     save_and_reload(tmp_path / "scene.mrb")
     (again,) = logic.results(SCORE)
     assert again.rows() == rows
-    assert getattr(logic.parameters_of(again), name) == 1.5 * getattr(parameters, name)
+    assert getattr(logic.parameters_of(again), name) == 0.25 * getattr(parameters, name)
 
 
 def test_edited_outputs_are_never_overwritten(result, logic):
@@ -118,6 +120,20 @@ def test_a_second_run_under_a_parent_transform_gives_the_same_scores_in_new_node
     assert not set(second.outputs().values()) & set(result.outputs().values())
     placed, given = (read_segments(each["bones"], "the bones") for each in (second, result))
     np.testing.assert_array_equal(placed.onto(given.grid).array, given.array)
+
+
+def test_an_axial_scan_counts_when_scoring_again(logic, wrist, wrist_nodes, tmp_path):
+    axial, bones = add_volume(wrist.post, "Axial"), add_segmentation(wrist.bones, "Bones")
+    logic.score(*wrist_nodes, bones=bones, axial=axial)
+    save_and_reload(tmp_path / "scene.mrb")
+    (result,) = logic.results(SCORE)
+    assert result["axial_from_t1"].IsLinear()
+    before = column(result.rows(), "relative_intensity")
+    logic.rescore(result)
+    assert column(result.rows(), "relative_intensity") == pytest.approx(before, abs=0.01)
+    slicer.mrmlScene.RemoveNode(result.input("axial"))
+    with pytest.raises(InputError, match="Cannot find the axial scan"):
+        logic.rescore(result)
 
 
 def test_bad_input_raises_its_message_and_leaves_the_scene_as_it_was(logic, wrist_nodes, tmp_path):

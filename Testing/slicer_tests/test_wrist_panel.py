@@ -7,10 +7,12 @@ import numpy as np
 import pytest
 import slicer
 
+from arthroquant.imaging.labels import LabelMap
 from arthroquant.imaging.volume import apply_affine
 from arthroquant.scene.nodes import add_node
-from arthroquant.scene.segments import read_segments
+from arthroquant.scene.segments import add_segmentation, read_segments
 from arthroquant.scene.space import RAS_FROM_LPS
+from arthroquant.study.tables import write_table
 from arthroquant.wrist.atlas import AtlasSet
 from arthroquant.wrist.parameters import WristParameters
 from Testing.slicer_tests.core import ROOT, erase_half, node_ids, press, save_and_reload, shown_rows, wait_until
@@ -120,12 +122,11 @@ def test_a_click_on_a_row_jumps_to_the_bone(scored):
     assert bones.segments[bones.array[tuple(index)]].key == table.item(1, 0).text() == "lunate"
 
 
-def test_a_bone_is_corrected_scored_again_exported_and_added_to_an_atlas_set(panel, scored, app, tmp_path):
-    result, before, opened = scored.view.result, cell(scored, "capitate", "volume_mm3"), []
-    editor = types.SimpleNamespace(setSegmentationNode=opened.append, setSourceVolumeNode=opened.append)
-    app.widgets["SegmentEditor"] = types.SimpleNamespace(editor=editor)
+def test_a_bone_is_corrected_scored_again_exported_and_added_to_an_atlas_set(panel, scored, app, editor, tmp_path):
+    result, before = scored.view.result, cell(scored, "capitate", "volume_mm3")
     press(panel, scored.edit)
-    assert (app.selected[-1], opened) == ("SegmentEditor", [result["bones"], result.input("t1")])
+    assert app.selected[-1] == "SegmentEditor"
+    assert editor == {"SegmentationNode": result["bones"], "SourceVolumeNode": result.input("t1")}
 
     share = erase_half(result["bones"], "Capitate")
     app.widgets["WristBMEModule"].enter()
@@ -146,13 +147,46 @@ def test_a_bone_is_corrected_scored_again_exported_and_added_to_an_atlas_set(pan
     assert "already" in press(panel, scored.add_to_atlas, fails=True)
 
 
+def test_what_is_marked_as_an_erosion_is_no_edema(panel, scored, editor):
+    result, before = scored.view.result, cell(scored, "lunate", "edema_mm3")
+    press(panel, scored.mark)
+    bones, edema = (read_segments(result[role], role) for role in ("bones", "edema"))
+    marked = edema.onto(bones.grid).array * (bones.array == 2)
+    marked[:, :, : int(np.median(np.nonzero(marked)[2]))] = 0
+    painted = add_segmentation(LabelMap(marked, bones.grid, edema.segments), "Paint")
+    slicer.vtkSlicerSegmentationsModuleLogic.SetBinaryLabelmapToSegment(
+        painted.GetBinaryLabelmapInternalRepresentation("Segment_1"), result["bones"], editor["CurrentSegmentID"]
+    )
+    press(panel, scored.rescore)
+    assert cell(scored, "lunate", "edema_mm3") == pytest.approx(before - marked.sum() * bones.grid.voxel_mm3, rel=0.2)
+    assert not (read_segments(result["edema"], "the edema").onto(bones.grid).array * marked).any()
+    assert result.rows("total")[0]["edema_mm3"] == pytest.approx(sum(row["edema_mm3"] for row in result.rows()), 0.01)
+
+
+def test_scores_are_compared_with_readers(panel, tmp_path):
+    rng, page = np.random.default_rng(0), panel.readers
+    grades = [{"id": f"0{n}", "bone": bone, "ramris": n % 4} for n in range(12) for bone in ("lunate", "hamate")]
+    scores = [{"id": g["id"], "bone": g["bone"], "edema_percent": 25 * g["ramris"] + rng.random()} for g in grades]
+    for control, rows in ((page.scores, scores), (page.ramris, grades)):
+        assert not page.apply.button.isEnabled()
+        write_table(rows, path := tmp_path / f"{list(rows[0])[-1]}.csv")
+        control.set(path)
+    press(panel, page.apply)
+    assert float(shown_rows(page.view)[0]["pearson"]) > 0.99
+    points = [
+        page.view.result[name].GetNthPlotSeriesNode(0).GetTableNode() for name in ("Mean per patient", "Per bone")
+    ]
+    assert [table.GetNumberOfRows() for table in points] == [12, 24]
+    assert page.view.report.button.isHidden()
+
+
 def test_the_slider_updates_the_overlay_and_the_table(scored):
     node, rows = scored.view.result["edema"], shown_rows(scored.view)
     before = read_segments(node, "the edema").array.sum()
-    scored.slider.setValue(round(1.5 * scored.slider.value()))
+    scored.slider.setValue(0)
     wait_until(lambda: shown_rows(scored.view) != rows, 60)
     assert scored.view.result["edema"] is node
-    assert read_segments(node, "the edema").array.sum() < before
+    assert read_segments(node, "the edema").array.sum() > before
     assert node.GetSegmentation().ContainsRepresentation("Closed surface")
 
 

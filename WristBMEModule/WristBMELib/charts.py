@@ -8,7 +8,7 @@ import numpy as np
 from arthroquant.imaging.labels import LabelMap
 from arthroquant.imaging.resample import resample
 from arthroquant.imaging.volume import Array, Volume
-from arthroquant.scene.charts import RED, Chart, Series
+from arthroquant.scene.charts import PALETTE, RED, Chart, Series
 from arthroquant.study.tables import Row
 
 BINS = 48
@@ -20,6 +20,17 @@ def edema_bars(rows: Sequence[Row]) -> Chart:
     """A bone without a score has no bar: an empty place would read as no edema."""
     scores = {str(row["bone"]): cell for row in rows if isinstance(cell := row["edema_percent"], int | float)}
     return Chart("Edema per bone", "", "Edema (%)", [Series("Edema", list(scores), list(scores.values()), RED, "bars")])
+
+
+def reader_scatter(pairs: Sequence[Row], *, per_patient: bool) -> Chart:
+    """Our scores against the readers' grades, with a colour for each cohort."""
+    chosen = [row for row in pairs if row["bone"] != "total" and (row["bone"] == "mean") == per_patient]
+    series = []
+    for cohort, colour in zip(dict.fromkeys(row["cohort"] for row in chosen), itertools.cycle(PALETTE)):
+        rows = [row for row in chosen if row["cohort"] == cohort]
+        x, y = np.array([(row["ramris"], row["edema_percent"]) for row in rows], float).T.tolist()
+        series.append(Series(str(cohort or "All"), x, y, colour, labels=[f"{row['id']} {row['bone']}" for row in rows]))
+    return Chart("Mean per patient" if per_patient else "Per bone", "RAMRIS grade", "Edema (%)", series)
 
 
 def joint_histogram(t1: Volume, post: Volume, post_from_t1: Array, bones: LabelMap, edema: LabelMap) -> Chart:

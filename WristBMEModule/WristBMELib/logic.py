@@ -1,28 +1,34 @@
 """The wrist analyses, from nodes to nodes."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from arthroquant import __version__
 from arthroquant.errors import InputError
 from arthroquant.imaging.io import PathLike, load_scan
 from arthroquant.imaging.labels import LabelMap
 from arthroquant.imaging.volume import Volume
+from arthroquant.scene import packages
 from arthroquant.scene.job import Command, Job, absolute, blocking
-from arthroquant.scene.logic import Logic
+from arthroquant.scene.logic import Logic, batch_job, tables_job
 from arthroquant.scene.nodes import Node, present
 from arthroquant.scene.results import Result
 from arthroquant.scene.segments import read_segments
 from arthroquant.scene.space import moving_from_fixed
 from arthroquant.scene.volumes import add_volume, read_volume, signature
+from arthroquant.study.parameters import BatchOptions
+from arthroquant.study.tables import Row
 from arthroquant.wrist.atlas import add_to_atlas_set
 from arthroquant.wrist.parameters import WristParameters
-from arthroquant.wrist.score import WristResult, score_wrist
-from WristBMELib.charts import edema_bars, joint_histogram
+from arthroquant.wrist.score import ROLES, WristResult, score_wrist
+from WristBMELib.bones import bone_digests, read_bones, style_bones
+from WristBMELib.charts import edema_bars, joint_histogram, reader_scatter
+from WristBMELib.review import WristViewer
 
-SCORE = "wrist score"
-SCANS = {"t1": "the T1 scan", "post": "the fat-suppressed scan"}
+SCORE, CHANGE, EVALUATE, VALIDATE = "wrist score", "wrist change", "wrist evaluate", "wrist validate"
 
 
 class WristBMEModuleLogic(Logic):
@@ -53,16 +59,17 @@ class WristBMEModuleLogic(Logic):
         atlas: PathLike | None = None,
         bones: Node | None = None,
         side: str | None = None,
+        axial: Node | None = None,
         out: PathLike | None = None,
     ) -> Job[Result]:
         """Segment a wrist, or take `bones`, and measure its edema. `out` keeps the result folder, with its report."""
-        nodes = {"t1": t1, "post": post}
-        scans = {name: read_volume(node, SCANS[name]) for name, node in nodes.items()}
+        nodes = {"t1": t1, "post": post} | ({} if axial is None else {"axial": axial})
+        scans = {name: read_volume(node, ROLES[name]) for name, node in nodes.items()}
         command = Command("wrist", "score")
         for name, scan in scans.items():
             command.option(name, command.stage(name, scan))
         if bones is not None:
-            command.option("bones", command.stage("bones", _read_bones(bones)))
+            command.option("bones", command.stage("bones", read_bones(bones)))
         command.option("atlas", atlas and absolute(atlas))
         command.option("side", side)
         command.parameters(parameters)
@@ -73,21 +80,71 @@ class WristBMEModuleLogic(Logic):
             result.load_folder(folder)
             result.set_value("side", side)
             result.set_value("signatures", {name: signature(scan) for name, scan in scans.items()})
-            result.set_value("post_from_t1", moving_from_fixed(result["post_from_t1"]).tolist())
+            for role in _alignments(result):
+                result.set_value(role, moving_from_fixed(result[role]).tolist())
             aligned = scans["post"].moved(np.linalg.inv(result.value("post_from_t1")))
             result.put("aligned post", add_volume(aligned, result.title("aligned post")))
-            found = _read_bones(result["bones"])
-            result.set_value("scored bones", _digests(found))
-            result.set_value("first bones", _digests(found))
-            result.set_value("first rows", result.rows())
-            _style(result)
+            found = read_bones(result["bones"])
+            result.set_value("scored bones", bone_digests(found))
+            result.set_value("note", "\n".join(result.value("checks").get("doubts", [])))
+            style_bones(result["bones"])
             _plot(result, scans, found, read_segments(result["edema"], "the edema"))
             return result
 
         return Job(command, load)
 
+    def start_batch(
+        self,
+        cohort: PathLike,
+        out: PathLike,
+        parameters: WristParameters | None = None,
+        *,
+        atlas: PathLike | None = None,
+        options: BatchOptions | None = None,
+    ) -> Job[list[Row]]:
+        """Score a table of wrists into the study folder `out`, or resume. Returns each case's status."""
+        command = Command("wrist", "batch")
+        command.option("atlas", atlas and absolute(atlas))
+        command.parameters(parameters)
+        return batch_job(command, cohort, out, options)
+
+    def start_validate(
+        self,
+        scores: PathLike,
+        ramris: PathLike,
+        *,
+        cohort: PathLike | None = None,
+        bones: Sequence[str] = (),
+        out: PathLike | None = None,
+    ) -> Job[Result]:
+        """Compare a study's scores with readers' RAMRIS grades."""
+        packages.require()
+        command = Command("wrist", "validate")
+        command.add(absolute(scores), absolute(ramris))
+        command.option("cohort", cohort and absolute(cohort))
+        for bone in bones:
+            command.option("bone", bone)
+
+        def plot(result: Result) -> None:
+            result.set_value("note", "\n".join(result.value("checks")["notes"]))
+            for per_patient in (True, False):
+                if (chart := reader_scatter(result.rows("pairs"), per_patient=per_patient)).series:
+                    result.put_chart(chart)
+
+        return tables_job(command, out, VALIDATE, "Agreement with readers", "agreement", then=plot)
+
     load_example = blocking(start_example)
     score = blocking(start_score)
+    batch = blocking(start_batch)
+    validate = blocking(start_validate)
+
+    @staticmethod
+    def review(cohort: PathLike, study: PathLike, reviewer: str, *, blind: bool = False) -> WristViewer:
+        """Step through the cases of a batch."""
+        packages.require()
+        from arthroquant.wrist.batch import review_wrists
+
+        return WristViewer(review_wrists(absolute(cohort), absolute(study), reviewer, blind=blind), cohort)
 
     def rescore(self, result: Result) -> None:
         """Measure the result's bones as they are now. Nothing is registered again."""
@@ -102,13 +159,13 @@ class WristBMEModuleLogic(Logic):
 
     def is_outdated(self, result: Result) -> bool:
         """Whether the bones have been edited since they were scored."""
-        return result["bones"] is not None and _digests(_read_bones(result["bones"])) != result.value("scored bones")
+        return result["bones"] is not None and bone_digests(read_bones(result["bones"])) != result.value("scored bones")
 
     def add_to_atlas_set(self, result: Result, folder: PathLike, side: str | None = None) -> int:
         """Add the result's bones as they are now to an atlas set, or start one. Returns its number of atlases."""
         t1 = self._scans(result)["t1"]
         return len(
-            add_to_atlas_set(absolute(folder), t1, _read_bones(result["bones"]), side or result.value("side")).atlases
+            add_to_atlas_set(absolute(folder), t1, read_bones(result["bones"]), side or result.value("side")).atlases
         )
 
     @staticmethod
@@ -120,60 +177,43 @@ class WristBMEModuleLogic(Logic):
         return "membership_threshold" if method == "thesis" else "edema_threshold"
 
     def _update(self, result: Result, parameters: WristParameters) -> None:
-        bones = _read_bones(result["bones"])
-        digests = _digests(bones)
+        bones = read_bones(result["bones"])
+        digests = bone_digests(bones)
         if self._latest and self._latest[:2] == (result.node, repr(digests)):
             scored = self._latest[2].thresholded(parameters)
         else:
             scans = self._scans(result)
+            alignments: dict[str, Any] = {role: np.array(result.value(role)) for role in _alignments(result)}
             scored = score_wrist(
                 scans["t1"],
                 scans["post"],
                 parameters,
                 bones=bones,
                 side=result.value("side"),
-                post_from_t1=np.array(result.value("post_from_t1")),
+                axial=scans.get("axial"),
+                **alignments,
             )
         self._latest = result.node, repr(digests), scored
         result.put_rows("scores", scored.rows)
+        result.put_rows("total", [scored.total])
         result.put_labels("edema", scored.edema)
+        result.set_value("version", __version__)
         result.set_value("parameters", parameters.to_dict())
         result.set_value("scored bones", digests)
-        _style(result)
         _plot(result, {"t1": scored.t1, "post": scored.post}, scored.bones, scored.edema)
 
     @staticmethod
     def _scans(result: Result) -> dict[str, Volume]:
         scans = {}
         for name, then in result.value("signatures").items():
-            scans[name] = read_volume(present(result.input(name), SCANS[name]), SCANS[name])
+            scans[name] = read_volume(present(result.input(name), ROLES[name]), ROLES[name])
             if not np.allclose(signature(scans[name]), then, rtol=1e-5, atol=2e-3):
-                raise InputError(f"Since this result was made, {SCANS[name]} has been moved or changed. Score it anew.")
+                raise InputError(f"Since this result was made, {ROLES[name]} has been moved or changed. Score it anew.")
         return scans
 
 
-def _read_bones(node: Node | None) -> LabelMap:
-    return read_segments(node, "the bones", on_top=lambda segment: "erosion" in segment.key or "cyst" in segment.key)
-
-
-def _digests(bones: LabelMap) -> dict[str, list[float]]:
-    """For each segment, numbers that an edit changes, and that saving the scene does not."""
-    part = bones.trimmed()
-    points_mm = part.grid.points()
-    digests = {}
-    for value in part.values():
-        inside = points_mm[:, part.array == value]
-        name = bones.segments[value].key if bones.segments else str(value)
-        digests[name] = [inside.shape[1], *inside.mean(axis=1, dtype=float).round(2).tolist()]
-    return digests
-
-
-def _style(result: Result) -> None:
-    """Bones as outlines and as glass, so that the edema in them shows."""
-    if not result.value("styled") and (bones := result["bones"]):
-        bones.GetDisplayNode().SetOpacity2DFill(0.05)
-        bones.GetDisplayNode().SetOpacity3D(0.35)
-        result.set_value("styled", True)
+def _alignments(result: Result) -> list[str]:
+    return [f"{name}_from_t1" for name in result.value("signatures") if name != "t1"]
 
 
 def _plot(result: Result, scans: dict[str, Volume], bones: LabelMap, edema: LabelMap) -> None:

@@ -1,155 +1,65 @@
 """The panel of WristBMEModule."""
 
-import qt
-
 from arthroquant.scene.nodes import Node
 from arthroquant.scene.panel import controls, desktop
-from arthroquant.scene.panel.desktop import on
+from arthroquant.scene.panel.batch import BatchPage, ReviewSection
 from arthroquant.scene.panel.form import Form, Panel
 from arthroquant.scene.panel.results import ResultView
-from arthroquant.scene.results import Result
-from arthroquant.wrist.parameters import WristParameters
-from WristBMELib.logic import SCORE, WristBMEModuleLogic
-
-SLIDER_STEPS = 200
-SETTLE_MS = 40
+from WristBMELib.logic import VALIDATE, WristBMEModuleLogic
+from WristBMELib.review import WristViewer
+from WristBMELib.score_panel import ScorePage
 
 
 class WristPanel(Panel[WristBMEModuleLogic]):
     def __init__(self) -> None:
-        super().__init__(WristBMEModuleLogic())
+        super().__init__(logic := WristBMEModuleLogic())
         page = self.page("Score")
         tip = "A simulated wrist with edema in the scaphoid, the lunate and the hamate."
-        self.example = page.action("Load example", tip, self.logic.start_example, done=self._use_example)
-        self.score = ScorePage(page, self.logic)
+        self.example = page.action("Load example", tip, logic.start_example, done=self._use_example)
+        self.score = score = ScorePage(page, logic)
+
+        page = self.page("Batch")
+        page.note("A batch takes its atlas set and its parameters from the Score tab.")
+        self.batch = BatchPage(
+            page,
+            "id, t1 and post, and optionally side, subject, visit, axial and labels",
+            lambda cohort, out, options: logic.start_batch(
+                cohort, out, score.parameters(), atlas=score.atlas.get(), options=options
+            ),
+        )
+        self.review = ReviewSection(page, self.batch, WristViewer.kind, logic.review)
+        self.readers = ReadersPage(self.page("Readers"), logic)
         self.refresh()
 
     def _use_example(self, scans: tuple[Node, Node]) -> None:
         self.score.t1.set(scans[0])
         self.score.post.set(scans[1])
+        self.score.axial.set(None)
         self.score.bones.set(None)
         self.score.side.set("right")
         desktop.show_scans(*scans)
 
 
-class ScorePage:
+class ReadersPage:
     def __init__(self, page: Form, logic: WristBMEModuleLogic) -> None:
-        self._logic = logic
-        self.t1 = page.add("t1", "T1", controls.node(controls.SCAN), "T1-weighted, without fat suppression.")
-        self.post = page.add("post", "Fat-suppressed", controls.node(controls.SCAN), "T1 after gadolinium, T2 or STIR.")
-        self.side = page.add("side", "Side", controls.side("Not stated"), "It is kept with the result.")
-        self.atlas = page.add(
-            "atlas",
-            "Atlas set",
-            controls.path(folder=True),
-            "A folder of your own labelled wrists. Leave it empty for the built-in model of the wrist.",
-        )
-        self.bones = page.add(
-            "bones",
-            "Bones",
-            controls.node(controls.LABELS, "Segment automatically"),
-            "Score these segments, of any joint, in place of an automatic segmentation.",
-        )
-        self._parameters = page.parameters(WristParameters)
-        self.view = ResultView(kind=SCORE, scans=_scans, before_export=self._bring_up_to_date)
+        self.scores = page.add("scores", "Scores", controls.path(folder=False), "The scores.csv of a batch.")
+        tip = "The readers' grades, with a row or a column per bone."
+        self.ramris = page.add("ramris", "RAMRIS table", controls.path(folder=False), tip)
+        tip = "Optional. It gives each id its subject, visit, side and cohort."
+        cohort = page.add("cohort", "Cohort table", controls.path(folder=False), tip)
+        bones = page.add("bones", "Bones", controls.words("All in both tables"), "Names, with commas between them.")
+        self.out = page.report_folder()
+        self.view = ResultView(VALIDATE)
         self.apply = page.action(
-            "Apply",
-            "Each run makes new nodes, and leaves earlier ones as they are.",
-            lambda: logic.start_score(
-                self.t1.get(),
-                self.post.get(),
-                self._parameters(),
-                atlas=None if self.bones.get() else self.atlas.get(),
-                bones=self.bones.get(),
-                side=self.side.get(),
+            "Compare",
+            "Correlation and AUC, per patient and per bone.",
+            lambda: logic.start_validate(
+                self.scores.get(), self.ramris.get(), cohort=cohort.get(), bones=bones.get(), out=self.out.get()
             ),
             lambda: {
-                "Choose the T1 scan.": self.t1.get(),
-                "Choose the fat-suppressed scan.": self.post.get(),
-                "Choose two different scans.": self.t1.get() is not self.post.get(),
+                "Choose a table of scores.": controls.is_file(self.scores),
+                "Choose a RAMRIS table.": controls.is_file(self.ramris),
             },
             self.view.select,
         )
         self.view.add_to(page)
-        self._add_corrections(self.view.form)
-
-    def _add_corrections(self, form: Form) -> None:
-        self.slider, self.threshold = qt.QSlider(qt.Qt.Horizontal), qt.QDoubleSpinBox()
-        self.slider.setRange(0, SLIDER_STEPS)
-        self.threshold.setKeyboardTracking(False)
-        tip = "The overlay and the scores of this run follow at once. Use one threshold for a whole study."
-        form.row("threshold", "Edema threshold", controls.beside(self.slider, self.threshold), tip)
-        self._settle = qt.QTimer()
-        self._settle.setSingleShot(True)
-        self._settle.setInterval(SETTLE_MS)
-        self._limits = (0.0, 1.0)
-        on(self.slider.valueChanged, self._slid)
-        on(self.threshold.valueChanged, self._settle.start)
-        on(self._settle.timeout, self._apply_threshold)
-
-        def has_bones() -> dict[str, object]:
-            return {"The bones of this run have been deleted.": not self.view.result or self.view.chosen["bones"]}
-
-        self.edit = form.action(
-            "Correct in Segment Editor",
-            "Come back here afterwards, and press Re-score.",
-            lambda: desktop.open_segment_editor(self.view.chosen["bones"], self.view.chosen.input("t1")),
-            has_bones,
-        )
-        self.rescore = form.action("Re-score", "Measure the bones as they are now.", self._rescore, has_bones)
-        self.add_to_atlas = form.action(
-            "Add to atlas set",
-            "Add this T1 scan and its bones to the atlas set above. An empty folder starts a new set.",
-            self._add_to_atlas_set,
-            lambda: {"Choose a folder as the atlas set, above.": self.atlas.get()},
-        )
-        self.view.on_change.append(self._show_threshold)
-        form.panel.on_refresh.append(self._warn_if_outdated)
-
-    def _show_threshold(self) -> None:
-        self._settle.stop()
-        if self.view.result is None:
-            return
-        parameters = self.view.chosen.value("parameters")
-        name = self._logic.threshold_name(parameters["method"])
-        declaration = WristParameters.declarations()[name]
-        self._limits = low, high = declaration.limits or self._limits
-        with controls.silenced(self.threshold, self.slider):
-            controls.set_limits(self.threshold, declaration)
-            self.threshold.setValue(parameters[name])
-            if not self.slider.isSliderDown():
-                self.slider.setValue(round(SLIDER_STEPS * (parameters[name] - low) / (high - low)))
-
-    def _slid(self) -> None:
-        low, high = self._limits
-        self.threshold.setValue(low + (high - low) * self.slider.property("value") / SLIDER_STEPS)
-
-    def _apply_threshold(self) -> None:
-        with self.rescore.reporting():
-            self._logic.set_threshold(self.view.chosen, self.threshold.property("value"))
-            controls.say(self.rescore.message, "")
-        self.view.refresh()
-
-    def _warn_if_outdated(self) -> None:
-        with self.rescore.reporting():
-            is_outdated = self.view.result and self._logic.is_outdated(self.view.chosen)
-            controls.say(self.rescore.message, "The bones have been edited. Press Re-score." if is_outdated else "")
-
-    def _bring_up_to_date(self, result: Result) -> None:
-        if self._logic.is_outdated(result):
-            self._rescore()
-            controls.say(self.rescore.message, "")
-
-    def _rescore(self) -> None:
-        self._logic.rescore(self.view.chosen)
-        self.view.refresh()
-
-    def _add_to_atlas_set(self) -> str:
-        count = self._logic.add_to_atlas_set(
-            self.view.chosen, self.atlas.get(), self.view.chosen.value("side") or self.side.get()
-        )
-        return f"Added. The set now holds {count} {'wrist' if count == 1 else 'wrists'}."
-
-
-def _scans(result: Result) -> tuple[Node | None, Node | None]:
-    return result["aligned post"], result.input("t1")

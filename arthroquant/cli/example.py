@@ -28,20 +28,16 @@ def write_wrist(options: argparse.Namespace) -> None:
 
 
 def write_knee(options: argparse.Namespace) -> None:
-    """A cohort, a model trained on it, and two right knees that the model has not seen."""
+    """A cohort to train on, and two right knees that are not in it."""
     from arthroquant.imaging.io import write_volume
     from arthroquant.imaging.labels import write_labels
     from arthroquant.knee.example import example_knee, write_example_cohort
-    from arthroquant.knee.train import train_knee_model
     from arthroquant.study.folder import Run, result_folder
 
-    progress = progress_of(options)
-    progress(0.0, f"Simulating {KNEES} knees")
+    progress_of(options)(0.2, f"Simulating {KNEES} knees")
     with result_folder(options.out, Run("knee example")) as folder:
         for name, seed, kl in (("patient", 999, 3), ("healthy", 998, 0)):
             knee = example_knee(seed, kl)
             write_volume(knee.scan, folder / f"{name}.nrrd")
             write_labels(knee.tissues, folder / f"{name}.seg.nrrd")
-        cohort = write_example_cohort(folder / "cohort", KNEES)
-        model = train_knee_model(cohort, progress=lambda fraction, step: progress(0.3 + 0.7 * fraction, step))
-        model.save(folder / "model")
+        write_example_cohort(folder / "cohort", KNEES)

@@ -54,6 +54,14 @@ class Command:
             (self.folder / "parameters.json").write_text(json.dumps(parameters.to_dict()))
             self.option("params", self.folder / "parameters.json")
 
+    def options(self, record: Parameters | None) -> None:
+        """A second record, beside that of `parameters`."""
+        for name, value in (record.to_dict() if record else {}).items():
+            if isinstance(value, bool):
+                self.add(f"--{'' if value else 'no-'}{name.replace('_', '-')}")
+            else:
+                self.option(name.replace("_", "-"), value)
+
     def stage(self, name: str, volume: Volume) -> Path:
         """Write an input for the child."""
         if isinstance(volume, LabelMap):

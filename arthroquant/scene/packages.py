@@ -8,10 +8,16 @@ from packaging.requirements import Requirement
 
 from arthroquant.errors import InputError
 
-TABLES = ("charset-normalizer>=3.3", "openpyxl>=3.1")
-"""For reading a user's CSV files."""
-BATCHES = (*TABLES, "filelock>=3.16", "loky>=3.5", "psutil>=6.0")
-EVERYTHING = (*BATCHES, "matplotlib>=3.9", "scikit-learn>=1.5", "threadpoolctl>=3.1")
+EVERYTHING = (
+    "charset-normalizer>=3.3",
+    "filelock>=3.16",
+    "loky>=3.5",
+    "matplotlib>=3.9",
+    "openpyxl>=3.1",
+    "psutil>=6.0",
+    "scikit-learn>=1.5",
+    "threadpoolctl>=3.1",
+)
 """With `BUNDLED`, the dependencies in pyproject.toml."""
 BUNDLED = ("numpy", "pillow", "pydicom", "scipy", "SimpleITK")
 """Slicer is built against its own versions of these, so pip must leave them alone."""
@@ -25,14 +31,16 @@ class MissingPackages(InputError):
         self.requirements = requirements
 
 
-def require(requirements: tuple[str, ...]) -> None:
+def require() -> None:
+    """All of them at once, so that the user is asked only once."""
+
     def is_met(requirement: Requirement) -> bool:
         try:
             return requirement.specifier.contains(importlib.metadata.version(requirement.name), prereleases=True)
         except importlib.metadata.PackageNotFoundError:
             return False
 
-    if missing := [text for text in requirements if not is_met(Requirement(text))]:
+    if missing := [text for text in EVERYTHING if not is_met(Requirement(text))]:
         raise MissingPackages(missing)
 
 

@@ -50,6 +50,12 @@ class Result(Record):
     def name(self) -> str:
         return str(self.node.GetName())
 
+    @property
+    def report(self) -> Path | None:
+        """The page in the result's folder, if that was kept and is still there."""
+        page = Path(self.value("folder", "")) / "report.html"
+        return page if self.value("folder") and page.is_file() else None
+
     def __getitem__(self, role: str) -> Node | None:
         return self.reference(role)
 
@@ -62,34 +68,56 @@ class Result(Record):
         return {role: node for role, node in nodes.items() if node and node.IsA(kind)}
 
     def tables(self) -> list[str]:
-        return [role.removesuffix(" table") for role in self.value("roles", []) if role.endswith(" table")]
+        """Their names, the main one first."""
+        names = [role.removesuffix(" table") for role in self.value("roles", []) if role.endswith(" table")]
+        return sorted(names, key=lambda name: name != self.value("main table"))
 
-    def rows(self, table: str = "scores") -> list[Row]:
-        """The table as it was computed, whatever has been done to its node."""
-        return list(self.value(f"rows {table}", []))
+    def rows(self, table: str = "") -> list[Row]:
+        """A table, by default the main one, as it was computed, whatever has been done to its node."""
+        if self.value("format") > FORMAT:
+            raise InputError(f"{self.name} was made by a later release. Update ArthroQuant.")
+        return list(self.value(f"rows {table or self.value('main table', 'scores')}", []))
 
-    def export_csv(self, path: PathLike, table: str = "scores") -> None:
+    def export_csv(self, path: PathLike, table: str = "") -> None:
         if not (rows := self.rows(table)):
-            raise InputError(f"{self.name} has no table named {table}.")
+            raise InputError(f"{self.name} has no such table. It has: {', '.join(self.tables()) or 'none'}.")
         with result_file(path) as draft:
             write_table(rows, draft)
 
-    def load_folder(self, folder: Path, *, first: str = "scores", only_tables: bool = False) -> None:
-        """Add the tables, segmentations and transforms of a result folder, and the record of its run.
+    def load_folder(self, folder: Path, *, first: str = "scores") -> None:
+        """Add the tables, segmentations and transforms of a result folder."""
+        for path in sorted(folder.glob("*.seg.nrrd")):
+            self.load_labels(path)
+        self.load_tables(folder, first=first)
+        for path in sorted(folder.glob("*.tfm")):
+            self.put(path.stem, load_transform(path, self.title(path.stem)))
 
-        The table named `first` is listed before the others.
-        """
+    def load_tables(self, folder: Path, *, first: str, skip: Sequence[str] = ()) -> None:
+        """Add the tables of a result folder, and the record of its run."""
         run = read_json(folder / RECORD, "the result") if (folder / RECORD).is_file() else {}
         for key in ("version", "parameters", "checks"):
             self.set_value(key, run.get(key))
-        segmented = [] if only_tables else sorted(folder.glob("*.seg.nrrd"))
-        for path in segmented:
-            self.put_labels(path.name.removesuffix(".seg.nrrd"), load_labels(path, may_be_empty=True))
-        for path in sorted(folder.glob("*.csv"), key=lambda path: (path.stem != first, path.stem)):
-            if rows := read_rows(path):
+        self.set_value("main table", first)
+        for path in sorted(folder.glob("*.csv")):
+            if path.stem not in skip and (rows := read_rows(path)):
                 self.put_rows(path.stem, rows)
-        for path in [] if only_tables else sorted(folder.glob("*.tfm")):
-            self.put(path.stem, load_transform(path, self.title(path.stem)))
+
+    def load_labels(self, path: Path) -> None:
+        """Its role is the file's name. It may be empty, as edema often is."""
+        self.put_labels(path.name.removesuffix(".seg.nrrd"), load_labels(path, may_be_empty=True))
+
+    def remove(self) -> None:
+        """Take the result and its outputs out of the scene."""
+        tree, nodes = hierarchy(), list(self.outputs().values())
+        folders = {tree.GetItemParent(item) for item in map(tree.GetItemByDataNode, nodes) if item} | {self._folder}
+        shown = self.outputs("vtkMRMLDisplayableNode").values()
+        displays = [node.GetNthDisplayNode(at) for node in shown for at in range(node.GetNumberOfDisplayNodes())]
+        for node in [*nodes, *displays, self.node]:
+            if node and node.GetScene():
+                slicer.mrmlScene.RemoveNode(node)
+        for folder in folders - {0, tree.GetSceneItemID()}:
+            if tree.GetItemName(folder) == self.name and not tree.GetNumberOfItemChildren(folder):
+                tree.RemoveItem(folder)
 
     def title(self, role: str) -> str:
         return f"{self.name} {role}"
@@ -126,6 +154,10 @@ class Result(Record):
         if not (node := self[chart.title]):
             self.put(chart.title, node := add_node("vtkMRMLPlotChartNode", self.title(chart.title)))
         draw(chart, node)
+
+    def is_edited(self, role: str) -> bool:
+        """Whether a segmentation has been changed since it was put."""
+        return self[role] is not None and _labels_digest(self[role]) != self.value(f"digest {role}")
 
     def _unedited(self, role: str, digest: Callable[[Node], str]) -> Node | None:
         """The output, if it may be overwritten. One that the user has edited is set aside."""

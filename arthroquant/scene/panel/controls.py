@@ -2,8 +2,9 @@
 
 import contextlib
 import math
+import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import qt
@@ -54,6 +55,21 @@ def text(placeholder: str = "", default: str = "") -> Control:
     edit = qt.QLineEdit()
     edit.setPlaceholderText(placeholder)
     return Control(edit, lambda: edit.property("text").strip(), edit.setText, edit.textChanged, default)
+
+
+def words(placeholder: str = "") -> Control:
+    """A list of names, typed with commas between them."""
+    edit = text(placeholder)
+    return replace(
+        edit,
+        get=lambda: [word.strip() for word in edit.get().split(",") if word.strip()],
+        set=lambda names: edit.set(", ".join(names)),
+        default=[],
+    )
+
+
+def is_file(control: Control) -> bool:
+    return os.path.isfile(os.path.expanduser(control.get()))  # noqa: PTH111, PTH113 (these never raise)
 
 
 def choice(value_of_label: Mapping[str, Any], default: Any = None) -> Control:

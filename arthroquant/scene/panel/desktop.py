@@ -51,6 +51,10 @@ def ask_where_to_save(name: str) -> str:
     return str(qt.QFileDialog.getSaveFileName(None, "Export table", name, "CSV (*.csv)"))
 
 
+def open_page(path: Path) -> None:
+    qt.QDesktopServices.openUrl(qt.QUrl.fromLocalFile(str(path)))
+
+
 def scratch_folder() -> Path:
     return Path(tempfile.mkdtemp(prefix="ArthroQuant-", dir=slicer.app.temporaryPath))
 
@@ -75,11 +79,13 @@ def show_chart(chart: Any) -> None:
     plots.ShowChartInLayout(chart)
 
 
-def open_segment_editor(segmentation: Any, scan: Any) -> None:
+def open_segment_editor(segmentation: Any, scan: Any, segment_id: str = "") -> None:
     slicer.util.selectModule("SegmentEditor")
     editor = slicer.util.getModuleWidget("SegmentEditor").editor
     editor.setSegmentationNode(segmentation)
     editor.setSourceVolumeNode(scan)
+    if segment_id:
+        editor.setCurrentSegmentID(segment_id)
 
 
 def panel_of(module: str) -> Any:

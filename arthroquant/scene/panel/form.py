@@ -126,6 +126,24 @@ class Panel(Generic[ModuleLogic]):
         self.update()
 
 
+class Place:
+    """A row of buttons, and the lines below it."""
+
+    def __init__(self, form: "Form", needs: Needs) -> None:
+        self.panel, self.needs = form.panel, needs
+        row = qt.QWidget()
+        self.buttons = qt.QHBoxLayout(row)
+        self.buttons.setContentsMargins(0, 0, 0, 0)
+        self.reason, self.message = controls.label(), controls.label()
+        self.bar, self.cancel = qt.QProgressBar(), qt.QPushButton("Cancel")
+        self.progress = controls.beside(self.bar, self.cancel)
+        self.reason.setStyleSheet("color: gray")
+        form.wide(row, self.reason, self.progress, self.message)
+        self.progress.setVisible(False)
+        self.message.setVisible(False)
+        on(self.cancel.clicked, self.panel.cancel)
+
+
 class Action:
     """A button that says why it is disabled, with its progress and its outcome below.
 
@@ -133,29 +151,36 @@ class Action:
     """
 
     def __init__(
-        self, form: "Form", title: str, run: Callable[[], Any], needs: Needs, done: Callable[[Any], str | None]
+        self, place: "Place", title: str, tip: str, run: Callable[[], Any], done: Callable[[Any], str | None]
     ) -> None:
-        self._panel, self._run, self._needs, self._done = form.panel, run, needs, done
+        self._place, self._panel, self._run, self._done = place, place.panel, run, done
+        self.reason, self.message, self.progress, self.cancel = (
+            place.reason,
+            place.message,
+            place.progress,
+            place.cancel,
+        )
         self.failed = False
-        self.button, self.cancel = qt.QPushButton(title), qt.QPushButton("Cancel")
-        self.reason, self.message = controls.label(), controls.label()
-        self._bar = qt.QProgressBar()
-        self.progress = controls.beside(self._bar, self.cancel)
-        self.reason.setStyleSheet("color: gray")
-        form.wide(self.button, self.reason, self.progress, self.message)
-        self.progress.setVisible(False)
-        self.message.setVisible(False)
-        on(self.button.clicked, self._start)
-        on(self.cancel.clicked, self._panel.cancel)
+        self.button = qt.QPushButton(title)
+        self.button.setToolTip(f"<p>{html.escape(tip)}</p>")
+        place.buttons.addWidget(self.button)
+        self._panel.actions.append(self)
+        on(self.button.clicked, self.start)
+
+    def beside(
+        self, title: str, tip: str, run: Callable[[], Any], done: Callable[[Any], str | None] = lambda outcome: None
+    ) -> "Action":
+        """Another button in the same row, with the same needs."""
+        return Action(self._place, title, tip, run, done)
 
     def update(self) -> None:
-        reason = next((sentence for sentence, value in self._needs().items() if not value), "")
+        reason = next((sentence for sentence, value in self._place.needs().items() if not value), "")
         self.button.setEnabled(not reason and not self._panel.job)
         is_waiting = self._panel.job is not None and self.progress.isHidden()
         controls.say(self.reason, reason or ("Wait for the running analysis, or cancel it." if is_waiting else ""))
 
     def show_progress(self, fraction: float, step: str) -> None:
-        self._bar.setValue(round(100 * fraction))
+        self._place.bar.setValue(round(100 * fraction))
         self.progress.setVisible(True)
         controls.say(self.message, step)
 
@@ -180,7 +205,7 @@ class Action:
         finally:
             self._panel.update()
 
-    def _start(self) -> None:
+    def start(self) -> None:
         with self.reporting():
             try:
                 outcome = self._run()
@@ -218,6 +243,13 @@ class Form:
             each.setToolTip(f"<p>{html.escape(tip)}</p>")
         self.rows.addRow(self.labels[key], widget)
 
+    def report_folder(self) -> Control:
+        tip = "Optional. A new or empty folder, in which to keep the report and the tables."
+        return self.add("out", "Report folder", controls.path(folder=True), tip)
+
+    def note(self, content: str) -> None:
+        self.rows.addRow(controls.label(content))
+
     def wide(self, *widgets: Widget) -> None:
         """One row, without a label. A form would leave a gap for each hidden widget."""
         box = qt.QWidget()
@@ -247,10 +279,7 @@ class Form:
         needs: Needs = dict,
         done: Callable[[Any], str | None] = lambda outcome: None,
     ) -> Action:
-        action = Action(self, title, run, needs, done)
-        action.button.setToolTip(f"<p>{html.escape(tip)}</p>")
-        self.panel.actions.append(action)
-        return action
+        return Action(Place(self, needs), title, tip, run, done)
 
     def parameters(self, record: type[Declared], *, basic: Sequence[str] = ()) -> Callable[[], Declared]:
         """A control per declared parameter, under Advanced unless it is `basic`. Returns how to read them."""
@@ -258,8 +287,8 @@ class Form:
 
         def add(form: Form, name: str) -> None:
             declaration = declarations[name]
-            title = re.sub(r"_(mm[23]?|percent|degrees)$", "", name) if declaration.unit else name
-            tip = f"{declaration.help} Default: {declaration.default} {declaration.unit}"
+            title = re.sub(r"_(mm[23]?|percent|degrees|s)$", "", name) if declaration.unit else name
+            tip = f"{declaration.help} Default: {declaration.default} {declaration.unit}".removesuffix(" Default:  ")
             found[name] = form.add(name, title.replace("_", " ").capitalize(), controls.declared(declaration), tip)
 
         def restore() -> None:

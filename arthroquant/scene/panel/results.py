@@ -33,10 +33,13 @@ class ResultView:
         self._kind, self._scans, self._before_export = kind, scans, before_export
         self.on_change: list[Callable[[], None]] = []
 
-    def add_to(self, page: Form) -> None:
-        self._section = page.section("Results")
+    def add_to(self, page: Form, *, one_run: bool = False) -> None:
+        """With `one_run`, the user has no choice among runs, and no export."""
+        self._section, self._one_run = page if one_run else page.section("Results"), one_run
         chooser = controls.node([RECORD_CLASS], "None yet", (KIND_ATTRIBUTE, self._kind))
         self.chooser = self._section.add("result", "Run", chooser, "Every run is kept. Choose one to see it.")
+        for widget in (self.chooser.widget, self._section.labels["result"]):
+            widget.setVisible(not one_run)
         self.form = self._section.group()
         """For more controls that act on the chosen result."""
         self.note, self.table = controls.label(), qt.QTableWidget()
@@ -51,6 +54,7 @@ class ResultView:
         self.form.wide(self.note, self.table)
         self.form.row("charts", "Plot", self.charts, "The plot to show in the plot view.")
         self.export = self.form.action("Export table as CSV...", "Save the table that is shown.", self._export)
+        self.report = self.export.beside("Open report", "Open this run's page in your browser.", self._open_report)
         on(self.chooser.changed, self._chosen)
         on(self.tables.activated, self._fill)
         on(self.charts.activated, self._plot)
@@ -76,8 +80,9 @@ class ResultView:
         tables = result.tables() if result else []
         self._offer("tables", self.tables, tables)
         self._offer("charts", self.charts, list(result.outputs("vtkMRMLPlotChartNode")) if result else [])
-        for widget in (self.table, self.export.button):
-            widget.setVisible(bool(tables))
+        self.table.setVisible(bool(tables))
+        self.export.button.setVisible(bool(tables) and not self._one_run)
+        self.report.button.setVisible(bool(result and result.report))
         self._fill()
         for callback in self.on_change:
             callback()
@@ -94,7 +99,7 @@ class ResultView:
         background, foreground = self._scans(result)
         if background:
             desktop.show_scans(background, foreground)
-        if result.outputs("vtkMRMLSegmentationNode"):
+        if result.outputs("vtkMRMLDisplayableNode").keys() - result.outputs("vtkMRMLTransformNode").keys():
             for other in Result.all():
                 for kind in ("vtkMRMLSegmentationNode", "vtkMRMLModelNode"):
                     for node in other.outputs(kind).values():
@@ -115,7 +120,10 @@ class ResultView:
 
     def _fill(self) -> None:
         result = self.result
-        rows = result.rows(self.tables.property("currentText")) if result else []
+        rows = []
+        with self.export.reporting():
+            controls.say(self.export.message, "")
+            rows = result.rows(self.tables.property("currentText")) if result else []
         columns = [name for name in columns_of(rows) if name != "reason" or any(row.get(name) for row in rows)]
         lines: list[list[Cell]] = [[row.get(name) for name in columns] for row in rows[:MOST_ROWS]]
         if len(rows) == 1:
@@ -131,6 +139,7 @@ class ResultView:
         self.table.setFixedHeight(ROW_PIXELS * (min(len(lines), TALLEST_TABLE) + 2) + 6)
         # The reason for a missing value may be scrolled out of sight.
         reasons = [f"{next(iter(row.values()))}: {row['reason']}" for row in rows if row.get("reason")]
+        reasons *= not self._one_run  # A review's note has them.
         notes = [result.value("note", "") if result else "", *reasons[:8]]
         notes += [f"and {len(reasons) - 8} more"] * (len(reasons) > 8)
         notes += [f"The first {MOST_ROWS} of {len(rows)} rows. The export has all."] * (len(rows) > MOST_ROWS)
@@ -148,6 +157,10 @@ class ResultView:
             if (centre := segment_centre_ras(node, item.text())) is not None:
                 slicer.vtkMRMLSliceNode.JumpAllSlices(slicer.mrmlScene, *centre)
                 return
+
+    def _open_report(self) -> None:
+        if page := self.chosen.report:
+            desktop.open_page(page)
 
     def _export(self) -> str | None:
         table = self.tables.property("currentText")
