@@ -27,9 +27,9 @@ def isotropic(image, spacing_mm):
 
 
 def greedy(fixed, moving, *, deformable, iterations):
-    from picsl_greedy import Greedy3D
+    from picsl_greedy import GreedyFloat3D
 
-    tool, quiet = Greedy3D(), {"out": io.StringIO(), "err": io.StringIO()}
+    tool, quiet = GreedyFloat3D(), {"out": io.StringIO(), "err": io.StringIO()}
     common = f"-V 0 -i fixed moving -m WNCC 2x2x2 -n {iterations}"
     tool.execute(f"{common} -a -dof 12 -ia-image-centers -o matrix", fixed=fixed, moving=moving, matrix=None, **quiet)
     matrix = RAS_FROM_LPS @ np.array(tool["matrix"]) @ RAS_FROM_LPS

@@ -11,6 +11,7 @@ from arthroquant.imaging.labels import check_inside, load_labels
 from arthroquant.imaging.volume import Array, Volume, apply_affine
 from arthroquant.parallel import map_threads, serial_blas
 from arthroquant.registration.bspline import fit_warp
+from arthroquant.registration.information import information
 from arthroquant.registration.linear import FEWEST_POINTS, refine_linear
 from arthroquant.registration.metrics import METRICS, Metric
 from arthroquant.registration.parameters import RegistrationParameters
@@ -25,6 +26,7 @@ MOST_LEVEL_VOXELS = 64_000_000
 STARTS = 4
 SAME_CONTRAST = 0.5  # Below this local correlation, mutual information is tried as well.
 CLEARLY_BETTER = 1.15  # It is kept if the edges then agree this much better.
+FAR_BETTER = 1.35  # Or if the scans then share this much more information.
 LEAST_OVERLAP = 0.1
 
 
@@ -81,7 +83,9 @@ def align(
         result = align(fixed, moving, replace(linear, metric="local-correlation"), mirrors=mirrors, starts=starts)
         if result.quality < SAME_CONTRAST:
             other = align(fixed, moving, replace(linear, metric="mutual-information"), mirrors=mirrors, starts=starts)
-            if other.merit > CLEARLY_BETTER * judge(fixed, moving, result.moving_from_fixed, other.metric).merit:
+            edges = judge(fixed, moving, result.moving_from_fixed, other.metric)
+            theirs, ours = (information(fixed, moving, each.moving_from_fixed.linear) for each in (other, result))
+            if theirs > FAR_BETTER * ours or (theirs > ours and other.merit > CLEARLY_BETTER * edges.merit):
                 result = other
     else:
         matrix = _place(fixed, moving, parameters, mirrors, starts)
@@ -145,10 +149,11 @@ def _place(
     metric = METRICS[parameters.metric]
     model = parameters.transform.replace("bspline", "affine")
     spacings = spacings_mm(fixed, moving)
+    in_place = False
     if starts is None:
         tried = poses(fixed, spacings[0], metric.judges, parameters.search_degrees, mirrors)
         starts = search(fixed, moving, spacings[0], metric.judges, tried, max(STARTS, int(len(tried) ** 0.5) // 2))
-        if False in mirrors and _overlaps_in_place(fixed, moving, spacings[0], metric.judges):
+        if in_place := False in mirrors and _overlaps_in_place(fixed, moving, spacings[0], metric.judges):
             starts = [*starts, np.eye(4)]
 
     rough = Metric(METRICS["correlation"].build, metric.judges, metric.judges)
@@ -160,9 +165,15 @@ def _place(
         )
         return judge(fixed, moving, Transform(matrix), parameters.metric, spacings[0])
 
-    matrix = max(map(settle, starts), key=lambda result: result.merit).moving_from_fixed.linear
-    for spacing_mm in spacings:
-        matrix = refine_linear(fixed, moving, spacing_mm, matrix, model, metric, iterations=parameters.iterations)
+    def finish(matrix: Array, spacings: Sequence[float]) -> Array:
+        for spacing_mm in spacings:
+            matrix = refine_linear(fixed, moving, spacing_mm, matrix, model, metric, iterations=parameters.iterations)
+        return matrix
+
+    matrix = finish(max(map(settle, starts), key=lambda result: result.merit).moving_from_fixed.linear, spacings)
+    if in_place and parameters.metric == "mutual-information":
+        # Between contrasts, edges can lead away from scans that the scanner has aligned already.
+        return max(matrix, finish(np.eye(4), spacings[-2:]), key=lambda each: information(fixed, moving, each))
     return matrix
 
 

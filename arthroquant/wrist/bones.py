@@ -11,7 +11,7 @@ from scipy import ndimage
 from arthroquant.errors import InputError
 from arthroquant.imaging.io import ImageLike, described
 from arthroquant.imaging.labels import BONE, EDEMA, LabelMap, Segment, check_inside, load_labels
-from arthroquant.imaging.volume import Volume, bounding_box
+from arthroquant.imaging.volume import Array, Volume, apply_affine, bounding_box
 
 CARPALS = {
     1: Segment("Scaphoid", (255, 0, 0), BONE),
@@ -58,6 +58,16 @@ def near_joint(bones: LabelMap, reach_mm: float) -> LabelMap:
         bone = array[box] == value
         array[box][bone & (distance_mm > distance_mm[bone].min() + reach_mm + 1e-6)] = 0
     return replace(bones, array=array)
+
+
+def centres_mm(bones: LabelMap, values: Iterable[int] | None = None) -> Array:
+    """The centre of each bone, shape (3, n)."""
+    boxes = ndimage.find_objects(bones.array)
+    centres = []
+    for value in bones.segments if values is None else values:
+        part = bones.cropped(boxes[value - 1])
+        centres.append(apply_affine(part.grid.world_from_index, np.argwhere(part.array == value).mean(axis=0)))
+    return np.transpose(centres)
 
 
 def without(bones: LabelMap, values: Iterable[int]) -> LabelMap:

@@ -1,5 +1,7 @@
 """When scans cannot give a trustworthy edema score."""
 
+import functools
+
 import numpy as np
 from scipy import ndimage
 
@@ -13,9 +15,11 @@ UNSUPPRESSED = "fat suppression failed here"
 CUT_SECTION = 0.65  # A bone is cut if the scan's last slice holds this share of its largest cross-section.
 LEAST_SEEN = 0.9
 COARSE_MM = 1.0
-BRIGHT_MARROW = 1.0  # Normal marrow over the tissue around the bones: above this, fat is not suppressed.
-FAT_REACH_MM = 5.0
-UNSUPPRESSED_FAT = 1.25  # Fat beside a bone over the lean tissue around the bones.
+FAT_REACH_MM = 6.0
+# Signal over that of the lean tissue around the bones. Suppressed fat lies below 1, and unsuppressed fat near 3.
+BRIGHT_FAT = 1.7
+DARK_MARROW, BRIGHT_MARROW = 0.85, 1.5
+MARROW_OVER_FAT = 2.0  # On the fat-suppressed scan. Even red marrow stays below this.
 
 
 def cut_bones(bones: LabelMap, post: Grid, post_from_t1: Array) -> dict[int, str]:
@@ -53,31 +57,51 @@ class Tissues:
         """The darker part of the marrow, which edema spares, over the tissue around the bones."""
         return float(np.percentile(scan[self.marrow], 25) / max(np.median(scan[self.near]), 1e-12))
 
+    def bright_share(self, scan: Array) -> float:
+        """Bright fat is widespread; bright fluid is not."""
+        return float((scan[self.outside] > np.percentile(scan[self.outside], 99) / 2).mean())
+
+    @functools.cached_property
+    def fat(self) -> Array:
+        """The fat outside the bones. There is none to see if the T1 is fat-suppressed itself."""
+        t1 = self.t1
+        if self.marrow_ratio(t1) <= DARK_MARROW:
+            return np.zeros(t1.shape, bool)
+        return np.asarray(
+            self.outside & (t1 >= max(0.85 * np.percentile(t1[self.marrow], 75), np.percentile(t1[self.outside], 80)))
+        )
+
+    @property
+    def fat_on_t1(self) -> float:
+        return float(np.median(self.t1[self.fat])) if self.fat.any() else np.inf
+
+    @property
+    def lean_on_post(self) -> float:
+        return float(np.percentile(self.post[self.near & (self.t1 <= np.median(self.t1[self.near]))], 75))
+
 
 def check_contrast(tissues: Tissues, role: str = "the fat-suppressed scan") -> None:
-    """Refuse a scan in which no marrow is dark."""
-    if tissues.marrow_ratio(tissues.post) <= BRIGHT_MARROW:
+    """Refuse a scan that shows no dark, normal marrow."""
+    t1, post = tissues.t1, tissues.post
+    if (ratio := tissues.marrow_ratio(post)) <= DARK_MARROW:
         return
-    if tissues.marrow_ratio(tissues.t1) <= BRIGHT_MARROW:
-        raise InputError(f"The marrow is dark in the T1 scan and bright in {role}. Are the two swapped?")
-    raise InputError(f"No labelled marrow is dark in {role}: its fat is not suppressed, or none of it is normal.")
+    fat = tissues.fat
+    if (ratio > BRIGHT_MARROW and not fat.any()) or tissues.bright_share(post) > 2.5 * tissues.bright_share(t1):
+        raise InputError(f"Fat is dark in the T1 scan and bright in {role}. Are the two swapped?")
+    if fat.any() and np.median(post[fat]) > BRIGHT_FAT * tissues.lean_on_post:
+        raise InputError(f"Fat is bright in {role}: it is not fat-suppressed, or the suppression failed.")
+    darker_marrow = np.percentile(post[tissues.marrow], 25)
+    if ratio > BRIGHT_MARROW or (fat.any() and ratio > 1 and darker_marrow > MARROW_OVER_FAT * np.median(post[fat])):
+        raise InputError(f"All labelled marrow is bright in {role}. Label a bone with normal marrow too, to compare.")
 
 
 def unsuppressed_bones(tissues: Tissues) -> dict[int, str]:
     """The bones beside which fat is bright: their marrow then looks edematous."""
-    t1, post = tissues.t1, tissues.post
-    if tissues.marrow_ratio(t1) <= BRIGHT_MARROW:
-        return {}  # The T1 is fat-suppressed itself, and does not show where fat is.
-    marrow = float(np.percentile(t1[tissues.marrow], 75))
-    fat = (t1 > 0.85 * marrow) & (tissues.outside | tissues.marrow)
-    lean = tissues.near & (t1 < 0.6 * marrow)
-    if not (fat.any() and lean.any()):
+    if not (fat := tissues.fat).any():
         return {}
-    bright = fat & (post > UNSUPPRESSED_FAT * np.median(post[lean]))
-    failed, total = blur(np.array([bright, fat]), FAT_REACH_MM / tissues.bones.grid.spacing_mm)
-    share = failed / (total + 0.01)
+    bright = fat & (tissues.post > max(2 * np.percentile(tissues.post[fat], 25), tissues.lean_on_post))
+    fat, bright = blur(np.array([fat, bright]), FAT_REACH_MM / tissues.bones.grid.spacing_mm)
+    failed = bright > 0.35 * fat + 0.002
     return {
-        value: UNSUPPRESSED
-        for value in tissues.bones.values()
-        if np.percentile(share[tissues.bones.array == value], 90) > 0.3
+        value: UNSUPPRESSED for value in tissues.bones.values() if failed[tissues.bones.array == value].mean() > 0.15
     }

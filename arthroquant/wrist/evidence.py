@@ -44,7 +44,7 @@ def examine(
         )
         return Findings(Volume(evidence, around.grid), {}, faults)
 
-    evidence, relative = judge_marrow(on_post, around, seen)
+    evidence, relative = judge_marrow(on_post, on_t1 / np.float32(tissues.fat_on_t1), around, seen)
     votes = seen.astype(np.float32)
     for scan, scan_from_t1 in views[1:]:
         # Judged on its own grid, since its slices are thick in another direction.
@@ -53,7 +53,7 @@ def examine(
         pixels, everywhere = resample(scan, grid, nearest=True).array.astype(np.float32), np.ones(grid.shape, bool)
         on_t1 = resample(t1, grid, np.linalg.inv(scan_from_t1)).array
         check_contrast(Tissues(on_t1, pixels, there, everywhere), "the axial scan")
-        theirs = judge_marrow(pixels, there, everywhere)[0]
+        theirs = judge_marrow(pixels, on_t1 / np.float32(tissues.fat_on_t1), there, everywhere)[0]
         evidence += resample(Volume(theirs, grid), around.grid, scan_from_t1).array * (around.array > 0)
         votes += resample(Volume(there.array > 0, grid), around.grid, scan_from_t1).array
     return Findings(Volume(evidence / np.maximum(votes, 1), around.grid), relative, faults)

@@ -17,7 +17,8 @@ from arthroquant.wrist.score import WristResult
 ANALYSIS = "wrist score"
 
 
-def save_result(result: WristResult, out: PathLike) -> None:
+def save_result(result: WristResult, out: PathLike, name: str = "") -> None:
+    """`name` stands in the title of the report."""
     with result_folder(out, Run(ANALYSIS, result.parameters.to_dict(), result.inputs, result.checks)) as folder:
 
         def write_data() -> None:
@@ -29,22 +30,21 @@ def save_result(result: WristResult, out: PathLike) -> None:
             if result.axial_from_t1 is not None:
                 Transform(result.axial_from_t1).write(folder / "axial_from_t1.tfm")
             Transform(result.post_from_t1).write(folder / "post_from_t1.tfm")
-            for name, transform in result.atlas_from_t1.items():
-                transform.write(folder / f"{name}_from_t1.tfm")
+            for atlas, transform in result.atlas_from_t1.items():
+                transform.write(folder / f"{atlas}_from_t1.tfm")
 
-        jobs: list[Callable[[], None]] = [write_data, lambda: _write_report(result, folder / "report.html")]
+        jobs: list[Callable[[], None]] = [write_data, lambda: _write_report(result, name, folder / "report.html")]
         map_threads(lambda job: job(), jobs)
 
 
-def _write_report(result: WristResult, path: Path) -> None:
-    report = Report("Bone marrow edema")
+def _write_report(result: WristResult, name: str, path: Path) -> None:
+    report = Report(f"Bone marrow edema: {name}" if name else "Bone marrow edema")
     report.table(result.rows)
     report.heading("All bones together")
     report.table([result.total])
     report.heading("Overlays")
     report.picture(overlay(result.t1, [result.bones]), "The bones on the T1 scan")
-    around = result.t1.grid.cropped(result.t1.grid.box_around(result.evidence.grid.corners_mm, 2.0))
-    aligned = resample(result.post, around, result.post_from_t1)
+    aligned = resample(result.post, result.evidence.grid, result.post_from_t1)
     report.picture(overlay(aligned, [result.bones, result.edema]), "Bones and edema on the aligned fat-suppressed scan")
     report.values("Checks", result.checks)
     report.values("Parameters", result.parameters.to_dict())

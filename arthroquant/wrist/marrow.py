@@ -10,7 +10,10 @@ from arthroquant.imaging.volume import Array
 SMOOTHING_MM = 0.5
 FIELD_SHARE = 0.35  # Normal marrow may vary over this share of the bones' spread in space, as coils and shims do.
 FIELD_ROUNDS = 6
-NORMAL_SPREADS = 2.0  # Marrow further than this above the field does not shape it.
+NORMAL_SPREADS = 1.2  # Marrow further than this above the field does not shape it.
+MARROW_SPREAD = 0.22
+BELOW, SHRINK = 2.0, 0.1
+FATTY, FATTY_SPREADS = 0.75, 3.0
 SURROUNDINGS_MM = 4.0
 LEAST_SPREAD = 0.13  # As a share of how much brighter than marrow the bright soft tissue around the bones is.
 SURFACE_MM = 0.8
@@ -21,7 +24,7 @@ PLATEAU_MM, HALF = 2.5, 0.45
 CORTEX = 0.66
 
 
-def judge_marrow(post: Array, bones: LabelMap, seen: Array) -> tuple[Array, dict[int, float]]:
+def judge_marrow(post: Array, t1_over_fat: Array, bones: LabelMap, seen: Array) -> tuple[Array, dict[int, float]]:
     """Each voxel's standard deviations above normal marrow, and each bone's signal over that of normal marrow.
 
     `post` lies on the bones' grid, which reaches SURROUNDINGS_MM beyond them, and is known where `seen`. The evidence
@@ -31,13 +34,12 @@ def judge_marrow(post: Array, bones: LabelMap, seen: Array) -> tuple[Array, dict
     share = _own_share(bones)
     purity = np.clip((share - PURE) / (1 - PURE), 0.02, 1) ** 2 * inside
     smooth = _average(post, inside * share, SMOOTHING_MM / spacing_mm)
-    normal, spread = _normal_marrow(smooth, purity, spacing_mm)
-
     near = (blur(inside, SURROUNDINGS_MM / 2 / spacing_mm) > 0.03) & ~inside & seen
-    level = float(np.median(normal[inside]))
-    soft_tissue = float(np.percentile(blur(post, SMOOTHING_MM / spacing_mm)[near], 85)) if near.any() else level
-    spread = max(spread, LEAST_SPREAD * (soft_tissue - level), 1e-6)
-    excess = (smooth - normal) / np.float32(spread)
+    soft_tissue = float(np.percentile(blur(post, SMOOTHING_MM / spacing_mm)[near], 85))
+    normal, spread = _normal_marrow(
+        smooth, blur(t1_over_fat, SMOOTHING_MM / spacing_mm) > FATTY, purity, soft_tissue, spacing_mm
+    )
+    excess = (smooth - normal) / spread
 
     evidence, relative = np.zeros(post.shape, np.float32), {}
     for value, box in enumerate(ndimage.find_objects(bones.array), 1):
@@ -79,7 +81,9 @@ def _average(values: Array, weights: Array, sigma_voxels: Array) -> Array:
     return np.asarray(total / (weight + np.float32(1e-12)))
 
 
-def _normal_marrow(signal: Array, purity: Array, spacing_mm: Array) -> tuple[Array, float]:
+def _normal_marrow(
+    signal: Array, fatty: Array, purity: Array, soft_tissue: float, spacing_mm: Array
+) -> tuple[Array, Array]:
     """The signal of normal marrow at every voxel, and its standard deviation.
 
     It starts at the darkest common level, which edema cannot be, and spreads smoothly over the marrow that agrees
@@ -92,32 +96,38 @@ def _normal_marrow(signal: Array, purity: Array, spacing_mm: Array) -> tuple[Arr
     positions_mm = np.argwhere(pure) * spacing_mm * strides
     sigma_mm = max(FIELD_SHARE * float(np.sqrt(positions_mm.var(axis=0).sum())), 5.0)
 
-    level, spread = _darkest_mode(values[pure])
+    level = _darkest_mode(values[pure])
+    noise = _noise(values, pure)
+
+    def spread(normal: Array) -> Array:
+        return np.maximum(MARROW_SPREAD * normal, np.float32(max(LEAST_SPREAD * (soft_tissue - level), noise, 1e-6)))
+
     field = np.full(values.shape, level, np.float32)
     for _ in range(FIELD_ROUNDS):
-        agreeing = weights * (abs(values - field) < NORMAL_SPREADS * spread)
+        excess = (values - field) / spread(field)
+        agreeing = weights * ((excess > -BELOW) & (excess < np.where(fatty[coarse], FATTY_SPREADS, NORMAL_SPREADS)))
         total, weight = blur(
             np.array([(values - level) * agreeing, agreeing], np.float32), sigma_mm / spacing_mm / strides
         )
-        field = level + total / (weight + 0.02 * weight.max() + 1e-12)
-        residuals = (values - field)[pure]
-        spread = _half_spread(residuals[abs(residuals) < 3 * spread]) or spread
+        field = level + total / (weight + SHRINK * weight.max() + 1e-12)
     upsample = [
         np.eye(len(range(0, size, stride)), dtype=np.float32)[np.arange(size) // stride]
         for size, stride in zip(signal.shape, strides, strict=True)
     ]
-    return separable(field, upsample), spread
+    normal = separable(field, upsample)
+    return normal, spread(normal)
 
 
-def _darkest_mode(values: Array) -> tuple[float, float]:
-    """Centre and spread of the tightest quarter of the values in their darker three quarters."""
+def _darkest_mode(values: Array) -> float:
+    """The centre of the tightest quarter of the values in their darker three quarters."""
     ranked = np.sort(values)
     width = max(len(ranked) // 4, 1)
     starts = np.arange(max(len(ranked) // 2, 1))
     start = int((ranked[np.minimum(starts + width, len(ranked) - 1)] - ranked[starts]).argmin())
-    level = float(ranked[min(start + width // 2, len(ranked) - 1)])
-    return level, float(1.4826 * np.median(level - ranked[ranked <= level])) or 1e-6
+    return float(ranked[min(start + width // 2, len(ranked) - 1)])
 
 
-def _half_spread(residuals: Array) -> float:
-    return float(1.4826 * np.median(abs(residuals))) if residuals.size else 0.0
+def _noise(values: Array, pure: Array) -> float:
+    """The standard deviation that the differences between neighbours in the marrow show."""
+    steps = [abs(np.diff(values, axis=axis))[np.delete(pure, 0, axis) & np.delete(pure, -1, axis)] for axis in range(3)]
+    return float(1.4826 / np.sqrt(2) * np.median(np.concatenate([*steps, [0.0]])))

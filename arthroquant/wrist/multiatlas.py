@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -11,12 +12,16 @@ from arthroquant.parallel import map_threads
 from arthroquant.registration.carry import carry, vote
 from arthroquant.registration.engine import Registration, align, deform
 from arthroquant.registration.fusion import weighted_jointly
+from arthroquant.registration.landmarks import fit_similarity
 from arthroquant.registration.parameters import RegistrationParameters
 from arthroquant.registration.pyramid import Pyramid
 from arthroquant.wrist.atlas import Atlas
+from arthroquant.wrist.bones import centres_mm
 from arthroquant.wrist.parameters import WristParameters
 
 SURE_PLACEMENT = 0.35  # Affine quality below which every pose is searched.
+SCOUTS, FEWEST_LANDMARKS = 2, 4
+QUALITY_RANGE = 0.12  # How far an atlas may fall behind the best.
 LEAST_QUALITY = 0.6  # After the B-spline. An atlas in the wrong place stays below this.
 
 
@@ -37,14 +42,29 @@ def register_atlases(scan: Volume, atlases: Sequence[Atlas], parameters: WristPa
         iterations=parameters.iterations,
     )
 
+    def place(atlas: Atlas, degrees: float) -> Registration:
+        prepared = atlas.prepared(parameters.resolution_mm)[0]
+        return align(prepared, levels, replace(settings, search_degrees=degrees), mirrors=(False, True))
+
+    # Two atlases look for the wrist. Every other starts where its bones cover those of the one that found it.
+    for degrees in (settings.search_degrees, 180):
+        scouts = zip(map_threads(partial(place, degrees=degrees), atlases[:SCOUTS]), atlases, strict=False)
+        best, scout = max(scouts, key=lambda entry: entry[0].merit)
+        if best.quality >= SURE_PLACEMENT:
+            break
+
     def fit(atlas: Atlas) -> FittedAtlas:
         prepared = atlas.prepared(parameters.resolution_mm)[0]
         assert prepared.mask is not None
-        placed = align(prepared, levels, settings, mirrors=(False, True))
-        if placed.quality < SURE_PLACEMENT:
-            wide = align(prepared, levels, replace(settings, search_degrees=180), mirrors=(False, True))
-            placed = max(placed, wide, key=lambda each: each.merit)
-        scan_from_atlas = placed.moving_from_fixed.linear
+        scan_from_atlas = best.moving_from_fixed.linear
+        if atlas is not scout:
+            starts = [
+                scan_from_atlas @ fit_similarity(centres_mm(atlas.bones), centres_mm(scout.bones), mirror=each)
+                for each in (False, True)
+            ]
+            few = len(atlas.bones.segments) < FEWEST_LANDMARKS
+            placed = align(prepared, levels, settings, mirrors=(False, True), starts=None if few else starts)
+            scan_from_atlas = placed.moving_from_fixed.linear
         region = levels.within(prepared.mask.moved(scan_from_atlas))
         warped = deform(
             region, prepared.within(None), np.linalg.inv(scan_from_atlas), replace(settings, metric=parameters.metric)
@@ -52,6 +72,12 @@ def register_atlases(scan: Volume, atlases: Sequence[Atlas], parameters: WristPa
         return FittedAtlas(atlas, warped, levels)
 
     return map_threads(fit, atlases)
+
+
+def well_fitted(fitted: Sequence[FittedAtlas]) -> list[FittedAtlas]:
+    """Without the atlases that failed to register."""
+    least = max(LEAST_QUALITY, max(each.registration.quality for each in fitted) - QUALITY_RANGE)
+    return [each for each in fitted if each.registration.quality >= least]
 
 
 def fuse(scan: Volume, fitted: Sequence[FittedAtlas], parameters: WristParameters) -> LabelMap:

@@ -11,7 +11,7 @@ from arthroquant.registration.transform import Transform
 from arthroquant.wrist.atlas import AtlasSet
 from arthroquant.wrist.bones import CARPALS
 from arthroquant.wrist.model.fit import fit_model
-from arthroquant.wrist.multiatlas import LEAST_QUALITY, fuse, register_atlases
+from arthroquant.wrist.multiatlas import fuse, register_atlases, well_fitted
 from arthroquant.wrist.otsu import trim_to_marrow
 from arthroquant.wrist.parameters import WristParameters
 
@@ -30,7 +30,7 @@ def segment(scan: Volume, atlas_set: AtlasSet | None, parameters: WristParameter
     if atlas_set:
         fitted = register_atlases(scan, atlas_set.atlases, parameters)
         checks = {f"{each.atlas.name} quality": each.registration.quality for each in fitted}
-        if good := [each for each in fitted if each.registration.quality >= LEAST_QUALITY]:
+        if good := well_fitted(fitted):
             transforms = {each.atlas.name: each.registration.moving_from_fixed for each in good}
             bones, checks["segmented by"] = fuse(scan, good, parameters), ", ".join(transforms)
         elif parameters.method == "thesis" or atlas_set.segments != CARPALS:

@@ -6,8 +6,9 @@ import numpy as np
 from scipy import ndimage
 
 from arthroquant.imaging.resample import blur, grown, rescale
-from arthroquant.imaging.volume import Array, Grid, Volume, affine, apply_affine
+from arthroquant.imaging.volume import Array, Grid, Volume, apply_affine
 from arthroquant.parallel import map_threads
+from arthroquant.registration.landmarks import fit_similarity
 from arthroquant.registration.pyramid import Feature, Pyramid
 from arthroquant.registration.search import distinct, poses, search
 from arthroquant.wrist.model.probes import Responder, probes
@@ -84,9 +85,6 @@ def _relax(source: str, responder: Responder, scan_from_model: Array) -> tuple[f
 
 def following(source: str, centres_mm: Array, scan_from_model: Array) -> Array:
     """The similarity transform, of the same handedness, that best puts the model's bones at these centres."""
-    model = probes(source).centres_mm
-    ours, theirs = (points - points.mean(axis=1, keepdims=True) for points in (model, centres_mm))
-    left, singular, right = np.linalg.svd(theirs @ ours.T)
-    signs = np.array([1, 1, np.sign(np.linalg.det(left @ right @ scan_from_model[:3, :3]))])
-    matrix = left * signs @ right * np.clip(singular @ signs / (ours**2).sum(), *SIZES)
-    return affine(matrix, centres_mm.mean(axis=1) - matrix @ model.mean(axis=1))
+    return fit_similarity(
+        probes(source).centres_mm, centres_mm, mirror=np.linalg.det(scan_from_model) < 0, scales=SIZES
+    )
