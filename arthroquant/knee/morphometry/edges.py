@@ -15,7 +15,7 @@ from arthroquant.imaging.volume import Array
 OFFSET_MM, WAVE_MM, WAVELENGTH_MM = 2.0, 1.5, 12.0  # How a healthy edge departs from the expected one,
 RIPPLE_MM, RIPPLE_LENGTH_MM, NOISE_MM = 0.5, 3.0, 0.7  # and how a segmentation departs from the healthy edge.
 LOOSE = 1.5  # Both are this much larger where no edge of the bone bounds the plate.
-HABIT_MM = (-6.0, 3.0)  # Some segmentations stop short of the bone's edge everywhere, or overshoot it.
+HABIT_MM = (-6.0, 1.5)  # Some segmentations stop short of the bone's edge everywhere, or overshoot it.
 SURE, SHALLOWEST_MM, MOST_BITES = 3.5, 2.0, 4  # A bite is this many standard deviations deep, and this many mm.
 GONE_MM = 10.0  # An edge that falls this far short is lost, whatever its shape.
 
@@ -49,7 +49,8 @@ def _restored(edge: Edge, expected_mm: Array) -> Array:
     healthy = np.outer(leeway, leeway) * WAVE_MM**2 * np.exp(-0.5 * (apart_mm / WAVELENGTH_MM) ** 2) + OFFSET_MM**2
     observed = healthy + np.outer(leeway, leeway) * RIPPLE_MM**2 * np.exp(-apart_mm / RIPPLE_LENGTH_MM)
     observed += NOISE_MM**2 * np.eye(len(leeway))
-    excess_mm = np.minimum(edge.found_mm - expected_mm, HABIT_MM[1])
+    # Capped, or the edge beside a tongue of cartilage would look bitten.
+    excess_mm = np.minimum(edge.found_mm - expected_mm, HABIT_MM[1] * leeway**2)
     lost = ndimage.maximum_filter1d(_lost(excess_mm, observed, _bites(len(leeway), edge.closed)), 3, mode=mode)
     fitted_mm = healthy[:, ~lost] @ np.linalg.solve(observed[np.ix_(~lost, ~lost)], excess_mm[~lost])
     return np.where(lost, np.maximum(expected_mm + fitted_mm, edge.found_mm), edge.found_mm)

@@ -72,7 +72,9 @@ def flat_map(parts: Sequence[Articular], values_mm: Sequence[Array], limits_mm: 
 
 
 def _shown(part: Articular) -> Array:
-    return np.asarray((filled(part.thickness_mm > 0) | (part.regions > 0)) & (part.surface.area_mm2 > 0))
+    covered = part.thickness_mm > 0
+    beyond_regions = filled(covered) & ~part.weight_bearing
+    return np.asarray((covered | beyond_regions | (part.regions > 0)) & (part.surface.area_mm2 > 0))
 
 
 def _coloured(values: Array, limits: tuple[float, float]) -> Array:

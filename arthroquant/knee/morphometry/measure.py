@@ -8,6 +8,7 @@ from PIL import Image
 from arthroquant.errors import InputError
 from arthroquant.imaging.io import ImageLike, PathLike, check_geometry
 from arthroquant.imaging.labels import LabelMap, write_labels
+from arthroquant.imaging.limbs import one_knee
 from arthroquant.imaging.sides import Side, stated_side
 from arthroquant.imaging.volume import Array
 from arthroquant.knee.morphometry import checks, maps, visits
@@ -90,7 +91,8 @@ def measure_knee(
         raise InputError("Give the knee's side: it decides which plates are medial.")
     if baseline and known_side is not baseline.side:
         raise InputError(f"The knee is a {known_side} one, and the baseline a {baseline.side} one.")
-    knee, knee_from_world = upright(tissues, known_side)
+    alone = one_knee(tissues, known_side)
+    knee, knee_from_world = upright(alone, known_side)
     checks.check_spacing(knee)
     found = {}
     with serial_blas():
@@ -111,7 +113,7 @@ def measure_knee(
     figures = figures_of(parts, voxels)
     return Morphometry(
         with_change(figures, baseline.figures) if baseline else figures,
-        restored_to(tissues.grid, voxels, knee_from_world),
+        restored_to(alone.grid, voxels, knee_from_world).onto(tissues.grid),
         known_side,
         parts,
         np.linalg.inv(knee_from_world),

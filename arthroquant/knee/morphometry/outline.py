@@ -11,9 +11,10 @@ from arthroquant.knee.morphometry.surface import CELL_MM
 RAYS = 90
 PLATEAU_EDGE_MM = 7.0  # A plateau ends where the bone has fallen this far below it.
 CONDYLE_SLOPE = 1.0  # A condyle ends where it falls away more steeply.
-FLARE_MM = 2.0  # A condyle's edge strays no further from its usual place.
+FLARES_MM = (2.0, 1.0)  # A condyle's external and internal edge stray no further from their usual places.
 RIM_MM = 1.25  # Between a tibial plate and the edge of the bone, as a rule.
 SPECK_MM2 = 10.0
+SPUR_MM = 10.0  # Narrower tongues of a label, which often run up the spines, are no part of a plate.
 
 # Towards the spines no edge of the bone bounds a tibial plate. A small healthy plate fills at least this ellipse:
 # its centre and half-axes, medial and posterior, in widths of the tibia.
@@ -30,7 +31,7 @@ def tibial_plates(covered: list[Array], depth_mm: Array, places_mm: Array, width
     """The cells of the lateral and the medial plate, from those that are `covered`."""
     angles = np.arange(RAYS) * 2 * np.pi / RAYS
     directions, radii = np.array([np.sin(angles), np.cos(angles)]), np.arange(0, 0.5 * width_mm / CELL_MM, 0.5)
-    solids, edges, offsets = list(map(filled, covered)), [], []
+    solids, edges, offsets = [_without_spurs(filled(cells), SPUR_MM / 2) for cells in covered], [], []
     for solid, (middle, half_axes) in zip(solids, (LEAST_LATERAL, LEAST_MEDIAL), strict=True):
         x, y = (places_mm.T / width_mm - middle).T
         x, y = (x - SKEW * y) / half_axes[0], y / half_axes[1]
@@ -44,16 +45,17 @@ def tibial_plates(covered: list[Array], depth_mm: Array, places_mm: Array, width
         rays = centre[:, None, None] + directions[:, :, None] * radii
         found_mm, expected_mm = (
             CELL_MM * ((ndimage.map_coordinates(mask.astype(float), rays, order=1) >= 0.5) * radii).max(axis=1)
-            for mask in (_without_specks(solid), expected)
+            for mask in (solid, expected)
         )
         ends = centre[:, None] + directions * expected_mm / CELL_MM
         follows_bone = ndimage.map_coordinates(to_edge_mm, ends, order=1) < 2 * RIM_MM
         edges.append(Edge(found_mm, expected_mm, follows_bone, CELL_MM * ends, closed=True))
         offsets.append(CELL_MM * (np.indices(solid.shape) - centre[:, None, None]))
-    return [
-        solid | (np.hypot(*offset) < np.interp(np.arctan2(*offset), angles, reach_mm, period=2 * np.pi) - CELL_MM / 2)
-        for solid, offset, reach_mm in zip(solids, offsets, restored(edges), strict=True)
+    outlines = [
+        np.hypot(*offset) < np.interp(np.arctan2(*offset), angles, reach_mm, period=2 * np.pi) - CELL_MM / 2
+        for offset, reach_mm in zip(offsets, restored(edges), strict=True)
     ]
+    return [_without_spurs(np.any(masks, axis=0), SPUR_MM) for masks in zip(covered, solids, outlines, strict=True)]
 
 
 def condyles(covered: list[Array], depths_mm: list[Array]) -> list[Array]:
@@ -67,13 +69,13 @@ def condyles(covered: list[Array], depths_mm: list[Array]) -> list[Array]:
         stretch = steep.cumsum(axis=1)
         crest = np.take_along_axis(stretch, np.nan_to_num(depth_mm).argmax(axis=1)[:, None], 1)
         bone, main = (stretch == crest) & ~steep, _without_specks(solid)
-        for reach_mm in reaches_mm:
+        for reach_mm, flare_mm in zip(reaches_mm, FLARES_MM, strict=True):
             found_mm, expected_mm = ((mask * reach_mm).max(axis=1) for mask in (main, bone))
             expected_mm = ndimage.gaussian_filter1d(
                 ndimage.median_filter(expected_mm, 11, mode="nearest"), 2, mode="nearest"
             )
             # At the notch the flat bone runs on into the groove and the side of the trochlea.
-            expected_mm = np.minimum(expected_mm, np.median(expected_mm) + FLARE_MM)
+            expected_mm = np.minimum(expected_mm, np.median(expected_mm) + flare_mm)
             edges.append(
                 Edge(found_mm, expected_mm, np.ones(rows, bool), CELL_MM * np.arange(rows)[None], closed=False)
             )
@@ -82,6 +84,12 @@ def condyles(covered: list[Array], depths_mm: list[Array]) -> list[Array]:
         solid | ((reaches_mm[0] <= external) & (reaches_mm[1] <= internal))
         for solid, (external, internal) in zip(solids, limits_mm, strict=True)
     ]
+
+
+def _without_spurs(mask: Array, width_mm: float) -> Array:
+    """An opening by a disc. It keeps a cell more, so that an edge that is only ragged stays whole."""
+    core = ndimage.distance_transform_edt(mask, CELL_MM) > width_mm / 2
+    return np.asarray(mask & core.any() & (ndimage.distance_transform_edt(~core, CELL_MM) <= width_mm / 2 + CELL_MM))
 
 
 def _without_specks(mask: Array) -> Array:

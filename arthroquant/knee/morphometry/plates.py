@@ -19,7 +19,7 @@ CENTRAL_SHARE = 0.2
 NOTCH_RISE_MM = 2.0  # The groove of the trochlea has ended where the bone has risen this far from its lowest point.
 NOTCH_BEHIND_MM = 1.0  # That place lies this far behind the end of healthy cartilage.
 NOTCH_RANGE, TYPICAL_NOTCH = (-0.25, 0.0), -0.13  # Behind the condyles' axis, in widths of the femur.
-BEYOND_MM = 6.0  # The outline of a condyle is followed this far behind its weight-bearing part.
+BEYOND_MM = 12.0  # The outline of a condyle is followed this far behind its weight-bearing part.
 
 
 @dataclass(frozen=True, eq=False)
