@@ -13,7 +13,7 @@ PLATEAU_MM, HALF_AXES_MM = -31.0, (14.5, 22.0)  # The plateau is flat, with elli
 PLATE_MM2 = np.pi * np.prod(HALF_AXES_MM)
 
 
-def shell_knee(thickness_mm, seed=0, hole=None, spacing_mm=DESS_MM, half_axes_mm=HALF_AXES_MM):
+def shell_knee(thickness_mm, seed=0, hole=None, spacing_mm=DESS_MM):
     """The labels, on a grid that `seed` turns and shifts.
 
     `hole` says where there is no cartilage, from the place on the bone: mm outwards and mm backwards from the middle
@@ -27,7 +27,7 @@ def shell_knee(thickness_mm, seed=0, hole=None, spacing_mm=DESS_MM, half_axes_mm
     trochlea = np.hypot(np.hypot(y + 16, z - 1), np.maximum(abs(x + 2) - 13, 0)) - 17
     femur = np.minimum(condyle, trochlea)
     on_femur = ((abs(across) < COVERED) & (z < 10)) | ((y < -12) & (abs(x) < APART_MM) & (z < 8))
-    on_tibia = np.hypot(out / half_axes_mm[0], (y - 3) / half_axes_mm[1]) < 1
+    on_tibia = np.hypot(out / HALF_AXES_MM[0], (y - 3) / HALF_AXES_MM[1]) < 1
     if hole:
         on_femur &= ~hole(TUBE_MM * across, (RING_MM + TUBE_MM) * along)
         on_tibia &= ~hole(out, y - 3)
@@ -50,3 +50,12 @@ def hole_areas_mm2(hole):
 
 def disc(out_mm, back_mm, radius_mm):
     return lambda out, back: np.hypot(out - out_mm, back - back_mm) < radius_mm
+
+
+HOLES = {
+    "middle": disc(0, 0, 6),
+    "outer rim": disc(13, 0, 8),
+    "inner rim": disc(-13, 0, 8),
+    "outer rim, large": disc(13, 0, 11),
+    "outer rim, square": lambda out, back: (out > 7) & (abs(back) < 8),
+}

@@ -33,3 +33,11 @@ def compare(title, cases, methods, measure, worst):
                 f"| {name} | {len(rows)} | {' | '.join(cells)} | {seconds.mean() / our_seconds.mean():.1f} |",
                 flush=True,
             )
+
+
+def print_table(title, header, rows):
+    """As Markdown, with two decimals."""
+    print(f"\n{title}\n\n| {' | '.join(header)} |\n|{'---|' * len(header)}")
+    for row in rows:
+        cells = (f"{cell:.2f}" if isinstance(cell, float | np.floating) else str(cell) for cell in row)
+        print(f"| {' | '.join(cells)} |", flush=True)
