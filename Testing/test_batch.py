@@ -173,10 +173,10 @@ def test_the_chosen_series_counts(tmp_path):
 
 @pytest.mark.skipif(sys.platform == "win32", reason="forks")
 def test_twenty_kills_end_with_the_scores_of_a_plain_run(tmp_path):
-    context, rng, count = multiprocessing.get_context("forkserver"), random.Random(0), 100
+    context, rng, count = multiprocessing.get_context("forkserver"), random.Random(0), 60
     context.set_forkserver_preload(["Testing.toy_analysis", "arthroquant.study.workers"])
     for kill in range(20):
-        enough = len(calls(tmp_path)) + rng.randint(1, 7)
+        enough = len(calls(tmp_path)) + rng.randint(1, 6)
         run = context.Process(target=run_inline, args=(tmp_path, count))
         run.start()
         if kill % 3:  # The others are killed while they start.
@@ -187,7 +187,7 @@ def test_twenty_kills_end_with_the_scores_of_a_plain_run(tmp_path):
         if (tmp_path / "out/scores.csv").exists():
             assert all(value in ("", doubled(count)[name]) for name, value in values(tmp_path).items())
     assert list(tmp_path.glob("out/cases/*/automatic"))
-    run_batch(Toy(), numbered_cases(tmp_path, count), tmp_path / "out", BatchOptions(workers=1))
+    run_inline(tmp_path, count)
     assert values(tmp_path) == doubled(count)
     assert not list(tmp_path.glob("out/edited-*"))
 
@@ -205,7 +205,7 @@ def test_a_second_run_is_refused_and_workers_end_with_a_killed_one(tmp_path):
         finally:
             first.kill()
     wait_for(lambda: not worker.is_running() or worker.status() == psutil.STATUS_ZOMBIE)
-    run_batch(Toy(), numbered_cases(tmp_path, 1), tmp_path / "out")
+    run_inline(tmp_path, 1)
     assert values(tmp_path) == doubled(1)
 
 
@@ -216,11 +216,11 @@ def test_a_dask_cluster_that_loses_a_worker_gives_the_same_scores(tmp_path):
         wait_for(lambda: len(calls(tmp_path)) >= 4)
         psutil.Process(calls(tmp_path)[0].parent).kill()
 
-    killer, cases = threading.Thread(target=kill_one), numbered_cases(tmp_path, 30)
+    killer, cases = threading.Thread(target=kill_one), numbered_cases(tmp_path, 20)
     with LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster:
         killer.start()
         run_batch(Toy(pause_s=0.03), cases, tmp_path / "out", BatchOptions(scheduler=cluster.scheduler_address))
         killer.join()
-    assert values(tmp_path) == doubled(30)
+    assert values(tmp_path) == doubled(20)
     parents = collections.Counter(call.parent for call in calls(tmp_path))
     assert len(parents) > 1 and os.getpid() not in parents

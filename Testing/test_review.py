@@ -1,10 +1,13 @@
 """Reviewing a study."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from arthroquant.errors import InputError
 from arthroquant.imaging.labels import LabelMap
+from arthroquant.imaging.sides import Side
 from arthroquant.study.batch import run_batch
 from arthroquant.study.parameters import BatchOptions
 from arthroquant.study.review import Review
@@ -77,6 +80,12 @@ def test_a_correction_is_kept_but_not_applied_to_another_scan(tmp_path, review):
     run_batch(Toy(), cases, tmp_path / "out")
     assert values(tmp_path)["b"] == "100" and "It was corrected before" in review.item("b").doubts[0]
     assert (tmp_path / "out/cases/b/correction-1.seg.nrrd").exists()
+
+
+def test_a_correction_outlives_a_change_of_side(tmp_path, review):
+    review.correct("b", drawn(10))
+    run_batch(Toy(), [replace(case, side=Side.LEFT) for case in toy_cases(tmp_path, TEXTS)], tmp_path / "out")
+    assert values(tmp_path)["b"] == "20"
 
 
 def test_what_cannot_be_decided_stores_nothing(tmp_path, review):

@@ -142,4 +142,4 @@ def _visits(cohort: PathLike) -> list[Case]:
     cases = read_cohort(cohort, ["labels"])
     knees = visits_by_knee(cases, f"the cohort table ({cohort})")
     baselines = {case.id: {BASELINE + first.id: first.labels or ""} for first, *later in knees for case in later}
-    return [replace(case, images=baselines.get(case.id, {})) for case in cases]
+    return [replace(case, images=baselines.get(case.id, {}), subject="") for case in cases]

@@ -20,7 +20,7 @@ from arthroquant.progress import Progress, silent
 from arthroquant.study.analysis import Analysis
 from arthroquant.study.cohort import Case
 from arthroquant.study.folder import RECORD, visible_files
-from arthroquant.study.inputs import case_stamp, digest, paths_of
+from arthroquant.study.inputs import case_stamp, paths_of
 from arthroquant.study.outcome import Outcome, edited_files
 from arthroquant.study.parameters import BatchOptions
 from arthroquant.study.store import AUTOMATIC, Entry, Study, case_folder, tables_lock
@@ -54,9 +54,8 @@ def run_batch(
                 study.save()
                 write_summary(study)
             try:
-                recipe = digest(settings)
                 tasks = [
-                    Task(analysis, case, study.entries[case.id].stamp, recipe, case_folder(out, case.id) / AUTOMATIC)
+                    Task(analysis, case, study.entries[case.id].stamp, study.recipe, _automatic(out, case))
                     for case in cases
                 ]
                 _run(tasks, "cases", drafts, options, progress)
@@ -124,8 +123,12 @@ def _sole_run(out: Path) -> Iterator[Path]:
             shutil.rmtree(out / DRAFTS, ignore_errors=True)
 
 
+def _automatic(out: Path, case: Case) -> Path:
+    return case_folder(out, case.id) / AUTOMATIC
+
+
 def _entry(case: Case, out: Path) -> Entry:
-    folder = case_folder(out, case.id) / AUTOMATIC
+    folder = _automatic(out, case)
     described = {name: case.cells[name] for name in COPIED_COLUMNS if name in case.cells}
     described |= {"side": case.side.value} if case.side else {}
     return Entry(case_stamp(case), described, edited_files(folder, Outcome.read(folder)))
@@ -138,7 +141,7 @@ def _corrections(study: Study, tasks: Sequence[Task]) -> Iterator[Task]:
 
 
 def _run(tasks: Sequence[Task], noun: str, drafts: Path, options: BatchOptions, progress: Progress) -> None:
-    from arthroquant.study.workers import dask_workers, local_workers
+    from arthroquant.study.workers import dask_workers, local_workers, result_of
 
     def is_finished(task: Task) -> bool:
         stored = Outcome.read(task.folder)
@@ -155,7 +158,8 @@ def _run(tasks: Sequence[Task], noun: str, drafts: Path, options: BatchOptions, 
     ) as submit:
         futures = {submit(task): task for task in left}
         for count, future in enumerate(as_completed(futures), 1):
-            _keep(futures.pop(future).folder, *future.result(), drafts)
+            task = futures.pop(future)
+            _keep(task.folder, *result_of(future, task, drafts), drafts)
             left_s = (time.monotonic() - start) / count * len(futures)
             progress((done + count) / len(tasks), f"{done + count} of {len(tasks)} {noun}, {_duration(left_s)} left")
 

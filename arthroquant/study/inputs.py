@@ -65,7 +65,13 @@ def case_stamp(case: Case) -> str:
 
 
 def _of_case(case: Case, describe: Callable[[Path], str]) -> str:
-    return digest(case.side, case.subject, {name: describe(path) for name, path in paths_of(case).items()})
+    files = {name: describe(path) for name, path in paths_of(case).items()}
+    return f"{digest(files)} {digest(case.side, case.subject)}"
+
+
+def same_files(one: str, other: str) -> bool:
+    """Whether two values of `case_content` differ at most in side or subject."""
+    return one.partition(" ")[0] == other.partition(" ")[0]
 
 
 def without_paths(message: object, case: Case, *others: Path) -> str:

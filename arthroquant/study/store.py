@@ -1,5 +1,6 @@
 """A study's folder: its cases, their outcomes, and what reviewers decided."""
 
+import functools
 import hashlib
 import re
 from collections.abc import Mapping
@@ -12,7 +13,7 @@ from filelock import BaseFileLock, FileLock
 from arthroquant.errors import InputError
 from arthroquant.imaging.io import PathLike
 from arthroquant.study.folder import RECORD, intact, read_manifest, result_file, write_json
-from arthroquant.study.inputs import corrected_recipe, digest
+from arthroquant.study.inputs import corrected_recipe, digest, same_files
 from arthroquant.study.outcome import Outcome, Status
 
 FORMAT = 1
@@ -71,7 +72,7 @@ class CaseState:
     def correction(self) -> Path | None:
         """A reviewer's labels, unless they were drawn on other scans than the case has now."""
         last = self.decisions[-1] if self.decisions else None
-        if last and last.correction and last.inputs == self.automatic.inputs:
+        if last and last.correction and same_files(last.inputs, self.automatic.inputs):
             return self.folder / (last.correction + LABELS_ENDING)
         return None
 
@@ -149,13 +150,17 @@ class Study:
     def parameters(self) -> dict[str, Any]:
         return dict(self.settings["parameters"])
 
+    @functools.cached_property
+    def recipe(self) -> str:
+        return digest(self.settings)
+
     def state(self, case_id: str) -> CaseState:
         """The case as it is on disk now. A result of other inputs or settings counts as none."""
         if case_id not in self.entries:
             raise InputError(f"The study ({self.folder}) has no case {case_id!r}.")
         folder, entry = case_folder(self.folder, case_id), self.entries[case_id]
         automatic = Outcome.read(folder / AUTOMATIC)
-        if (automatic.stamp, automatic.recipe) != (entry.stamp, digest(self.settings)):
+        if (automatic.stamp, automatic.recipe) != (entry.stamp, self.recipe):
             kept = f"Its earlier result was edited and is kept. Move {', '.join(entry.edited)} out of its folder."
             automatic = Outcome(reason=kept if entry.edited else "")
         return CaseState(case_id, folder, entry, automatic, read_decisions(folder))

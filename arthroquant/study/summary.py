@@ -32,6 +32,11 @@ class Standing:
         return self.state.doubts(self.outcome)
 
     @property
+    def folder(self) -> str:
+        """The result folder, from the study's."""
+        return "/".join(self.state.result_folder.parts[-3:])
+
+    @property
     def rank(self) -> tuple[bool, bool, bool, float]:
         """Doubtful cases first, then the others from the lowest quality; those reviewed or waiting come last."""
         quality = self.outcome.summary.get("quality")
@@ -67,9 +72,12 @@ def write_summary(study: Study) -> None:
 
 
 def _tables(study: Study, cases: list[Standing]) -> dict[str, list[Row]]:
+    found = {name: rows[0] for case in cases for name, rows in case.outcome.tables.items() if rows}
+    # Every case has a row in each table that can give a reason, so that none goes missing unseen.
+    complete = {study.main_table, *(name for name, row in found.items() if "reason" in row)}
+
     def rows(state: CaseState, outcome: Outcome, table: str) -> list[Row]:
-        # Every case has a row in the main table, so that none goes missing unseen.
-        blank: list[Row] = [{"reason": outcome.reason or outcome.status}] if table == study.main_table else []
+        blank: list[Row] = [{"reason": outcome.reason or outcome.status}] if table in complete else []
         return [{"id": state.id, **state.entry.described, **row} for row in outcome.tables.get(table) or blank]
 
     tables: dict[str, list[Row]] = collections.defaultdict(list)
@@ -78,13 +86,17 @@ def _tables(study: Study, cases: list[Standing]) -> dict[str, list[Row]]:
         state, outcome = case.state, case.outcome
         if state.review == "excluded":
             outcome = Outcome(reason=f"excluded: {state.decisions[-1].note}".removesuffix(": "))
-        for name in {study.main_table, *outcome.tables}:
+        for name in {*complete, *found}:
             tables[name] += [{**row, "review": state.review} for row in rows(state, outcome, name)]
-        for name in {study.main_table, *state.automatic.tables} if is_reviewed else ():
-            tables[f"automatic-{name}"] += rows(state, state.automatic, name)
-        where = state.result_folder.relative_to(study.folder).as_posix()
+            if is_reviewed:
+                tables[f"automatic-{name}"] += rows(state, state.automatic, name)
         doubts = " ".join(case.doubts[bool(case.outcome.reason) :])
-        details = {"reason": case.outcome.reason, "doubts": doubts, "seconds": case.outcome.seconds, "folder": where}
+        details = {
+            "reason": case.outcome.reason,
+            "doubts": doubts,
+            "seconds": case.outcome.seconds,
+            "folder": case.folder,
+        }
         tables["status"].append(case.status_row | details)
         tables["decisions"] += [
             {"id": state.id, **{name: getattr(each, name) for name in DECISION_COLUMNS}} for each in state.decisions
@@ -107,7 +119,7 @@ def _page(study: Study, cases: list[Standing]) -> Report:
     )
     for case in sorted(cases, key=lambda case: case.rank):
         folder, is_shown = case.state.result_folder, bool(case.outcome.written)
-        link = Link(case.state.id, (folder / PAGE).relative_to(study.folder).as_posix())
+        link = Link(case.state.id, f"{case.folder}/{PAGE}")
         values = {} if case.state.review == "excluded" else case.outcome.summary
         rows.append(
             {**case.status_row, "id": link if is_shown else link.text, **values, "doubts": " ".join(case.doubts)}
@@ -115,9 +127,9 @@ def _page(study: Study, cases: list[Standing]) -> Report:
         if is_shown:
             with contextlib.suppress(FileNotFoundError):
                 tiles.append(Tile(link, (folder / THUMBNAIL).read_bytes(), case.state.review, bool(case.doubts)))
-    columns = dict.fromkeys(name for row in sorted(rows, key=len, reverse=True) for name in row if row[name] != "")
-    columns = dict.fromkeys(sorted(columns, key=lambda name: name == "doubts"))
-    report.table([{name: row.get(name) for name in columns} for row in rows], sortable=True)
+    used = {name for row in rows for name, cell in row.items() if cell not in ("", None)}
+    widest = max(rows, key=len)
+    report.table([{name: row.get(name) for name in widest if name in used} for row in rows], sortable=True)
     report.heading("Contact sheet")
     report.contact_sheet(tiles)
     report.values("Parameters", {**study.parameters, **study.settings["inputs"]})

@@ -2,14 +2,14 @@
 
 import contextlib
 import functools
-import multiprocessing
+import multiprocessing.util
 import os
 import queue
 import secrets
 import signal
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
@@ -18,7 +18,7 @@ import psutil
 
 from arthroquant.errors import InputError
 from arthroquant.parallel import MOST_THREADS
-from arthroquant.study.inputs import case_content, digest
+from arthroquant.study.inputs import case_content, digest, without_paths
 from arthroquant.study.outcome import Outcome, Status
 from arthroquant.study.parameters import BatchOptions
 from arthroquant.study.task import Task, perform, settings_of
@@ -110,6 +110,19 @@ def _checked_perform(task: Task, draft: Path) -> Outcome:
     return perform(task, draft)
 
 
+def result_of(future: "Future[Attempt]", task: Task, drafts: Path) -> Attempt:
+    """Raises only what would fail all other cases too."""
+    try:
+        return future.result()
+    except CancelledError:
+        raise OSError("The Dask scheduler is gone. The finished cases are kept: run this again.") from None
+    except (InputError, OSError):
+        raise
+    except Exception as error:  # Dask gives up on a case once several workers have died with it.
+        reason = without_paths(f"{type(error).__name__}: {error}", task.case, drafts)
+        return task.ended(Status.CRASHED, reason), drafts / secrets.token_hex(6)
+
+
 def worker_count(cores: int, cases: int, memory_gb: float) -> int:
     return max(1, min(cores, cases, int(psutil.virtual_memory().available / (memory_gb * 1e9))))
 
@@ -146,7 +159,9 @@ def dask_workers(options: BatchOptions, drafts: Path) -> Iterator[Submit]:
 def _cluster_processes() -> Processes:
     # Dask starts its workers as daemons, which may have no children. Ours end with their parent.
     multiprocessing.current_process().daemon = False
-    return Processes(threads=1)
+    processes = Processes(threads=1)
+    multiprocessing.util.Finalize(None, processes.close, exitpriority=30)  # Such a process skips `atexit`.
+    return processes
 
 
 def _attempt_on_cluster(task: Task, drafts: Path, time_limit_s: float) -> Attempt:

@@ -1,8 +1,9 @@
 """Studies of many wrists."""
 
+import collections
 import functools
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -48,11 +49,14 @@ class WristAnalysis(Analysis):
         best_atlas = max((value for name, value in checks.items() if name.endswith("quality")), default=None)
         summary = {name: result.total[name] for name in ("sequence", "bones", "edema_percent", "grade_sum")}
         summary |= {"segmented_by": checks.get("segmented by", "given"), "quality": checks.get("model fit", best_atlas)}
+        missing = collections.defaultdict(list)
+        for score in result.scores:
+            missing[score.reason].append(score.bone)
         return Findings(
             {"scores": result.rows, "total": [result.total]},
             summary,
             overlay(result.post.moved(np.linalg.inv(result.post_from_t1)), [result.bones, result.edema], slices=1),
-            [f"{row['bone']}: {row['reason']}." for row in result.rows if row["reason"]],
+            [f"{', '.join(bones).capitalize()}: {reason}." for reason, bones in missing.items() if reason],
         )
 
     def read_correction(self, labels: ImageLike, case: Case) -> LabelMap:
@@ -85,6 +89,7 @@ def review_wrists(cohort: PathLike, out: PathLike, reviewer: str, *, blind: bool
 
 
 def _read(cohort: PathLike) -> list[Case]:
-    """An axial scan changes the scores, so a study has one for every wrist or for none."""
     cases = read_cohort(cohort, ["t1", "post"])
-    return read_cohort(cohort, ["t1", "post", "axial"]) if any(case.cells.get("axial") for case in cases) else cases
+    if any(case.cells.get("axial") for case in cases):  # It changes the scores, so every wrist needs one.
+        cases = read_cohort(cohort, ["t1", "post", "axial"])
+    return [replace(case, subject="") for case in cases]  # No score depends on it, so a change of it redoes nothing.
