@@ -4,6 +4,7 @@ python -m benchmarks.batches throughput|memory|kills
 """
 
 import contextlib
+import itertools
 import json
 import os
 import random
@@ -87,7 +88,9 @@ def kills(folder, count=30):
     finished = []
     for number in range(20):
         process = start(table, folder / "killed")
-        time.sleep(rng.uniform(0, 0.25 * plain_s))
+        if number % 4 > 1:  # Half are killed after a first result, and the others from their start on.
+            list(itertools.islice(finished_counts(process), 2))
+        time.sleep(rng.uniform(0, 2 * plain_s / count))
         with contextlib.suppress(ProcessLookupError):  # In turn, the parent alone and all its processes.
             (os.killpg if number % 2 else os.kill)(process.pid, signal.SIGKILL)
         process.wait()

@@ -44,7 +44,7 @@ class WristAnalysis(Analysis):
         atlas = _atlas_set(self.atlas) if self.atlas and not case.labels else None
         t1, post, axial = case.images["t1"], case.images["post"], case.images.get("axial")
         result = score_wrist(t1, post, self.parameters, atlas=atlas, bones=case.labels, side=case.side, axial=axial)
-        save_result(result, out)
+        save_result(result, out, case.id)
         checks = result.checks
         best_atlas = max((value for name, value in checks.items() if name.endswith("quality")), default=None)
         summary = {name: result.total[name] for name in ("sequence", "bones", "edema_percent", "grade_sum")}
@@ -52,11 +52,12 @@ class WristAnalysis(Analysis):
         missing = collections.defaultdict(list)
         for score in result.scores:
             missing[score.reason].append(score.bone)
+        doubts = [f"{', '.join(bones).capitalize()}: {reason}." for reason, bones in missing.items() if reason]
         return Findings(
             {"scores": result.rows, "total": [result.total]},
             summary,
             overlay(result.post.moved(np.linalg.inv(result.post_from_t1)), [result.bones, result.edema], slices=1),
-            [f"{', '.join(bones).capitalize()}: {reason}." for reason, bones in missing.items() if reason],
+            [*doubts, *checks.get("doubts", ())],
         )
 
     def read_correction(self, labels: ImageLike, case: Case) -> LabelMap:
