@@ -1,4 +1,7 @@
+import contextlib
 import functools
+import re
+import shutil
 import sys
 import types
 
@@ -75,16 +78,18 @@ def open_panel(app, monkeypatch):
 
 
 @pytest.fixture(scope="session")
-def wrist_scene(application, wrist, wrist_files, tmp_path_factory):
-    """A scene file with one scored exam, whose scans are in a study."""
-    from WristBMELib.logic import WristBMEModuleLogic
-
+def wrist_scene(app, wrist, wrist_files, tmp_path_factory):
+    """A scene file with one scored exam, whose scans are in a study. The manual's script scores it."""
     slicer.mrmlScene.Clear(0)
     nodes, tree = (add_volume(wrist.t1, "T1"), add_volume(wrist.post, "Post")), hierarchy()
     study = tree.CreateStudyItem(tree.CreateSubjectItem(tree.GetSceneItemID(), "Patient"), "Study")
     for node in nodes:
         tree.CreateItem(study, node)
-    WristBMEModuleLogic().score(*nodes, atlas=wrist_files / "atlas", side="right")
     path = tmp_path_factory.mktemp("scene") / "wrist.mrb"
+    shutil.copytree(wrist_files / "atlas", path.with_name("atlas"))
+    (script,) = re.findall(r"```python\n(.*?)```", (core.ROOT / "docs/slicer.md").read_text("utf-8"), re.DOTALL)
+    with contextlib.chdir(path.parent):
+        exec(script, {"slicer": slicer})
+    assert path.with_name("scores.csv").is_file()
     assert slicer.mrmlScene.WriteToMRB(str(path))
     return path

@@ -85,5 +85,5 @@ def press(panel, action, *, fails=False):
 
 def shown_rows(view):
     table = view.table
-    names = [table.horizontalHeaderItem(column).text() for column in range(table.columnCount())]
+    names = [table.horizontalHeaderItem(column).text().replace("\n", "_") for column in range(table.columnCount())]
     return [{name: table.item(row, at).text() for at, name in enumerate(names)} for row in range(table.rowCount())]

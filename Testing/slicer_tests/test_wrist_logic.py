@@ -4,13 +4,11 @@ import slicer
 from WristBMELib.logic import SCORE, WristBMEModuleLogic
 
 from arthroquant.errors import InputError
-from arthroquant.imaging.volume import affine, rotation_matrix
-from arthroquant.scene.nodes import add_node, hierarchy
+from arthroquant.scene.nodes import hierarchy
 from arthroquant.scene.segments import add_segmentation, read_segments
-from arthroquant.scene.space import to_vtk_matrix
 from arthroquant.scene.volumes import add_volume
 from arthroquant.wrist.atlas import AtlasSet
-from Testing.slicer_tests.core import erase_half, node_ids, save_and_reload
+from Testing.slicer_tests.core import ROOT, erase_half, node_ids, save_and_reload
 from Testing.support import mean_dice
 
 
@@ -108,20 +106,6 @@ def test_edited_outputs_are_never_overwritten(result, logic):
     np.testing.assert_array_equal(read_segments(edema, "the edema").array, edited)
 
 
-def test_a_second_run_under_a_parent_transform_gives_the_same_scores_in_new_nodes(result, logic):
-    parent = add_node("vtkMRMLLinearTransformNode", "parent")
-    parent.SetMatrixTransformToParent(to_vtk_matrix(affine(rotation_matrix(np.array([0.2, 0.1, -0.3])), (30, -9, 4))))
-    for node in (result.input("t1"), result.input("post"), result["bones"]):
-        node.SetAndObserveTransformNodeID(parent.GetID())
-    with pytest.raises(InputError, match="the T1 scan has been moved"):
-        logic.rescore(result)
-    second = logic.score(result.input("t1"), result.input("post"), bones=result["bones"])
-    assert column(second.rows(), "edema_percent") == pytest.approx(column(result.rows(), "edema_percent"), abs=1)
-    assert not set(second.outputs().values()) & set(result.outputs().values())
-    placed, given = (read_segments(each["bones"], "the bones") for each in (second, result))
-    np.testing.assert_array_equal(placed.onto(given.grid).array, given.array)
-
-
 def test_an_axial_scan_counts_when_scoring_again(logic, wrist, wrist_nodes, tmp_path):
     axial, bones = add_volume(wrist.post, "Axial"), add_segmentation(wrist.bones, "Bones")
     logic.score(*wrist_nodes, bones=bones, axial=axial)
@@ -134,6 +118,19 @@ def test_an_axial_scan_counts_when_scoring_again(logic, wrist, wrist_nodes, tmp_
     slicer.mrmlScene.RemoveNode(result.input("axial"))
     with pytest.raises(InputError, match="Cannot find the axial scan"):
         logic.rescore(result)
+
+
+def test_a_scene_of_the_first_release_is_opened_and_scored_again(logic, scene):
+    assert scene.ReadFromMRB(str(ROOT / "Testing/fixtures/scene-1.mrb"))
+    (result,) = logic.results(SCORE)
+    stored = column(result.rows(), "edema_percent")
+    assert stored["lunate"] > 40
+    assert not logic.is_outdated(result)
+    logic.rescore(result)
+    assert column(result.rows(), "edema_percent") == pytest.approx(stored, abs=10)
+    result.set_value("format", 2)
+    with pytest.raises(InputError, match="later release"):
+        result.rows()
 
 
 def test_bad_input_raises_its_message_and_leaves_the_scene_as_it_was(logic, wrist_nodes, tmp_path):

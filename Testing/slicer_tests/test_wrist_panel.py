@@ -8,10 +8,12 @@ import pytest
 import slicer
 
 from arthroquant.imaging.labels import LabelMap
-from arthroquant.imaging.volume import apply_affine
+from arthroquant.imaging.overlap import dice
+from arthroquant.imaging.volume import affine, apply_affine, rotation_matrix
 from arthroquant.scene.nodes import add_node
 from arthroquant.scene.segments import add_segmentation, read_segments
-from arthroquant.scene.space import RAS_FROM_LPS
+from arthroquant.scene.space import RAS_FROM_LPS, to_vtk_matrix
+from arthroquant.scene.volumes import add_volume, read_volume
 from arthroquant.study.tables import write_table
 from arthroquant.wrist.atlas import AtlasSet
 from arthroquant.wrist.parameters import WristParameters
@@ -161,6 +163,47 @@ def test_what_is_marked_as_an_erosion_is_no_edema(panel, scored, editor):
     assert cell(scored, "lunate", "edema_mm3") == pytest.approx(before - marked.sum() * bones.grid.voxel_mm3, rel=0.2)
     assert not (read_segments(result["edema"], "the edema").onto(bones.grid).array * marked).any()
     assert result.rows("total")[0]["edema_mm3"] == pytest.approx(sum(row["edema_mm3"] for row in result.rows()), 0.01)
+
+
+def test_a_later_visit_is_compared_and_laid_on_the_first(panel, scored):
+    first, page = scored.view.result, panel.change
+    parent = add_node("vtkMRMLLinearTransformNode", "Repositioned")
+    parent.SetMatrixTransformToParent(to_vtk_matrix(affine(rotation_matrix(np.array([0.2, 0.1, -0.3])), (30, -9, 4))))
+    t1, post = (add_volume(read_volume(first.input(name)), name) for name in ("t1", "post"))
+    bones = add_segmentation(read_segments(first["bones"], "the bones"), "Bones")
+    for node in (t1, post, bones):
+        node.SetAndObserveTransformNodeID(parent.GetID())
+    later = panel.logic.score(t1, post, bones=bones)
+    assert not set(later.outputs().values()) & set(first.outputs().values())
+    page.before.set(first.node)
+    page.after.set(later.node)
+    press(panel, page.apply)
+    result = page.view.result
+    assert [row["edema_percent_change"] for row in result.rows()] == pytest.approx([0] * 8, abs=1)
+    assert [row["edema_percent_after"] for row in result.rows()] == pytest.approx(
+        [row["edema_percent"] for row in later.rows()], abs=0.05
+    )
+    before, after = (read_segments(result[f"edema-{name}"], name) for name in ("before", "after"))
+    assert dice(before.array > 0, after.onto(before.grid).array > 0) > 0.9
+    corners = [read_volume(result[f"post-{name}"]).grid.corners_mm for name in ("before", "after")]
+    np.testing.assert_allclose(*corners, atol=0.5)
+
+    for node in (first.input("t1"), first["bones"]):
+        node.SetAndObserveTransformNodeID(parent.GetID())
+    assert "the T1 scan has been moved" in press(panel, page.apply, fails=True)
+
+
+def test_an_atlas_set_is_evaluated(panel, atlas_set, tmp_path):
+    assert panel.atlas.apply.reason.text() == "Choose an atlas set in the Score tab."
+    AtlasSet(atlas_set.atlases[:2]).save(tmp_path / "atlas")
+    panel.score.atlas.set(tmp_path / "atlas")
+    panel.controls["score.method"].set("thesis")
+    panel.controls["score.resolution_mm"].set(1.6)
+    press(panel, panel.atlas.apply)
+    result = panel.atlas.view.result
+    assert result.value("parameters")["resolution_mm"] == 1.6
+    assert result.rows()[0]["dice"] > 0.8
+    assert result["Overlap per bone"].GetNthPlotSeriesNode(0).GetTableNode().GetNumberOfRows() == 8
 
 
 def test_scores_are_compared_with_readers(panel, tmp_path):

@@ -1,7 +1,7 @@
 """The plots of a wrist."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from arthroquant.imaging.labels import LabelMap
 from arthroquant.imaging.resample import resample
 from arthroquant.imaging.volume import Array, Volume
 from arthroquant.scene.charts import PALETTE, RED, Chart, Series
-from arthroquant.study.tables import Row
+from arthroquant.study.tables import Cell, Row
 
 BINS = 48
 SHADES = ((1, (200, 212, 226)), (10, (110, 145, 185)), (100, (20, 60, 120)))
@@ -17,9 +17,27 @@ SHADES = ((1, (200, 212, 226)), (10, (110, 145, 185)), (100, (20, 60, 120)))
 
 
 def edema_bars(rows: Sequence[Row]) -> Chart:
-    """A bone without a score has no bar: an empty place would read as no edema."""
-    scores = {str(row["bone"]): cell for row in rows if isinstance(cell := row["edema_percent"], int | float)}
-    return Chart("Edema per bone", "", "Edema (%)", [Series("Edema", list(scores), list(scores.values()), RED, "bars")])
+    return _bars("Edema per bone", "Edema (%)", {row["bone"]: row["edema_percent"] for row in rows})
+
+
+def change_bars(rows: Sequence[Row]) -> Chart:
+    changes = {row["bone"]: row["edema_percent_change"] for row in rows}
+    return _bars("Change per bone", "Edema (percentage points)", changes)
+
+
+def dice_bars(overlap: Sequence[Row]) -> Chart:
+    """Under the parameters as given, which come first."""
+    rows = [row for row in overlap if row["setting"] == overlap[0]["setting"]]
+    dice = {
+        row["bone"]: np.array([each["dice"] for each in rows if each["bone"] == row["bone"]], float) for row in rows
+    }
+    return _bars("Overlap per bone", "Mean Dice", {bone: float(values.mean()) for bone, values in dice.items()})
+
+
+def _bars(title: str, y_title: str, cells: Mapping[Cell, Cell]) -> Chart:
+    """A bone without a value has no place: an empty one would read as zero."""
+    known = {str(bone): cell for bone, cell in cells.items() if isinstance(cell, int | float)}
+    return Chart(title, "", y_title, [Series(title, list(known), list(known.values()), RED, "bars")])
 
 
 def reader_scatter(pairs: Sequence[Row], *, per_patient: bool) -> Chart:

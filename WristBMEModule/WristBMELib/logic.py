@@ -1,5 +1,6 @@
 """The wrist analyses, from nodes to nodes."""
 
+import tempfile
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -14,29 +15,31 @@ from arthroquant.imaging.volume import Volume
 from arthroquant.scene import packages
 from arthroquant.scene.job import Command, Job, absolute, blocking
 from arthroquant.scene.logic import Logic, batch_job, tables_job
-from arthroquant.scene.nodes import Node, present
+from arthroquant.scene.nodes import Node, all_or_nothing, present
 from arthroquant.scene.results import Result
-from arthroquant.scene.segments import read_segments
+from arthroquant.scene.segments import paint, read_segments
 from arthroquant.scene.space import moving_from_fixed
 from arthroquant.scene.volumes import add_volume, read_volume, signature
 from arthroquant.study.parameters import BatchOptions
 from arthroquant.study.tables import Row
 from arthroquant.wrist.atlas import add_to_atlas_set
+from arthroquant.wrist.change import wrist_change
 from arthroquant.wrist.parameters import WristParameters
 from arthroquant.wrist.score import ROLES, WristResult, score_wrist
 from WristBMELib.bones import bone_digests, read_bones, style_bones
-from WristBMELib.charts import edema_bars, joint_histogram, reader_scatter
+from WristBMELib.charts import change_bars, dice_bars, edema_bars, joint_histogram, reader_scatter
 from WristBMELib.review import WristViewer
 
 SCORE, CHANGE, EVALUATE, VALIDATE = "wrist score", "wrist change", "wrist evaluate", "wrist validate"
+VISIT_COLOURS = {"before": (0, 114, 178), "after": (230, 159, 0)}
 
 
 class WristBMEModuleLogic(Logic):
     module = "WristBMEModule"
 
     def __init__(self) -> None:
-        self._latest: tuple[Node, str, WristResult] | None = None
-        """A result's node, the fingerprint of its bones, and the evidence that a new threshold is applied to."""
+        self._latest: tuple[object, WristResult] | None = None
+        """Which bones were last scored, and the evidence that a new threshold is applied to."""
 
     def start_example(self) -> Job[tuple[Node, Node]]:
         """A simulated exam: its T1 and its fat-suppressed scan."""
@@ -86,7 +89,8 @@ class WristBMEModuleLogic(Logic):
             result.put("aligned post", add_volume(aligned, result.title("aligned post")))
             found = read_bones(result["bones"])
             result.set_value("scored bones", bone_digests(found))
-            result.set_value("note", "\n".join(result.value("checks").get("doubts", [])))
+            if source := result.value("checks").get("segmented by"):
+                result.set_value("note", f"Segmented by {source}.")
             style_bones(result["bones"])
             _plot(result, scans, found, read_segments(result["edema"], "the edema"))
             return result
@@ -133,9 +137,32 @@ class WristBMEModuleLogic(Logic):
 
         return tables_job(command, out, VALIDATE, "Agreement with readers", "agreement", then=plot)
 
+    def start_evaluate(
+        self,
+        atlas: PathLike,
+        parameters: WristParameters | None = None,
+        *,
+        sweep: bool = False,
+        out: PathLike | None = None,
+    ) -> Job[Result]:
+        """Segment each wrist of an atlas set from the others. `sweep` tries other parameters too, as the thesis did."""
+        command = Command("wrist", "evaluate")
+        command.add(absolute(atlas), *["--sweep"] * sweep)
+        command.parameters(parameters)
+        title = f"{absolute(atlas).name} evaluation"
+        return tables_job(
+            command,
+            out,
+            EVALUATE,
+            title,
+            "summary",
+            then=lambda result: result.put_chart(dice_bars(result.rows("overlap"))),
+        )
+
     load_example = blocking(start_example)
     score = blocking(start_score)
     batch = blocking(start_batch)
+    evaluate = blocking(start_evaluate)
     validate = blocking(start_validate)
 
     @staticmethod
@@ -157,6 +184,25 @@ class WristBMEModuleLogic(Logic):
         change: dict[str, Any] = {self.threshold_name(parameters.method): threshold}
         self._update(result, replace(parameters, **change))
 
+    def change(self, before: Result, after: Result, *, out: PathLike | None = None) -> Result:
+        """Compare two runs of one wrist, with their bones as they are now. Both are shown where the first lies."""
+        change = wrist_change(*(self._scored(visit, self.parameters_of(visit)) for visit in (before, after)))
+        with tempfile.TemporaryDirectory() as scratch, all_or_nothing():
+            change.save(folder := absolute(out or scratch))
+            result = Result.create(CHANGE, f"{before.name} to {after.name}", t1=before.input("t1"))
+            result.load_folder(folder, first="change")
+            result.set_value("folder", out and str(folder))
+            result.put_labels("bones", change.before.bones)
+            style_bones(result["bones"])
+            for (name, colour), visit, visit_from_first in zip(
+                VISIT_COLOURS.items(), (change.before, change.after), (np.eye(4), change.after_from_before), strict=True
+            ):
+                post = visit.post.moved(np.linalg.inv(visit.post_from_t1 @ visit_from_first))
+                result.put(f"post-{name}", add_volume(post, result.title(f"post-{name}")))
+                paint(result[f"edema-{name}"], colour)
+            result.put_chart(change_bars(result.rows()))
+        return result
+
     def is_outdated(self, result: Result) -> bool:
         """Whether the bones have been edited since they were scored."""
         return result["bones"] is not None and bone_digests(read_bones(result["bones"])) != result.value("scored bones")
@@ -176,30 +222,26 @@ class WristBMEModuleLogic(Logic):
     def threshold_name(method: str) -> str:
         return "membership_threshold" if method == "thesis" else "edema_threshold"
 
-    def _update(self, result: Result, parameters: WristParameters) -> None:
+    def _scored(self, result: Result, parameters: WristParameters) -> WristResult:
+        """The analysis of a result's bones as they are now."""
         bones = read_bones(result["bones"])
-        digests = bone_digests(bones)
-        if self._latest and self._latest[:2] == (result.node, repr(digests)):
-            scored = self._latest[2].thresholded(parameters)
-        else:
-            scans = self._scans(result)
-            alignments: dict[str, Any] = {role: np.array(result.value(role)) for role in _alignments(result)}
-            scored = score_wrist(
-                scans["t1"],
-                scans["post"],
-                parameters,
-                bones=bones,
-                side=result.value("side"),
-                axial=scans.get("axial"),
-                **alignments,
-            )
-        self._latest = result.node, repr(digests), scored
+        key = result.node, bones.trimmed().fingerprint(), repr(bones.segments)
+        if self._latest and self._latest[0] == key:
+            return self._latest[1].thresholded(parameters)
+        scans = self._scans(result)
+        alignments: dict[str, Any] = {role: np.array(result.value(role)) for role in _alignments(result)}
+        given: dict[str, Any] = {"bones": bones, "side": result.value("side"), "axial": scans.get("axial")}
+        self._latest = key, score_wrist(scans["t1"], scans["post"], parameters, **given, **alignments)
+        return self._latest[1]
+
+    def _update(self, result: Result, parameters: WristParameters) -> None:
+        scored = self._scored(result, parameters)
         result.put_rows("scores", scored.rows)
         result.put_rows("total", [scored.total])
         result.put_labels("edema", scored.edema)
         result.set_value("version", __version__)
         result.set_value("parameters", parameters.to_dict())
-        result.set_value("scored bones", digests)
+        result.set_value("scored bones", bone_digests(read_bones(result["bones"])))
         _plot(result, {"t1": scored.t1, "post": scored.post}, scored.bones, scored.edema)
 
     @staticmethod

@@ -59,6 +59,12 @@ def write_segments(labels: LabelMap, node: Node) -> None:
         segmentation.AddSegment(added, f"Segment_{value}")
 
 
+def paint(node: Node, colour: tuple[int, int, int]) -> None:
+    """Give all its segments one colour."""
+    for key in node.GetSegmentation().GetSegmentIDs():
+        node.GetSegmentation().GetSegment(key).SetColor(*(channel / 255 for channel in colour))
+
+
 def read_segments(node: Node | None, role: str, *, on_top: Wanted = lambda segment: False) -> LabelMap:
     """The segments of a segmentation or label map node, where the views show them.
 

@@ -130,13 +130,13 @@ class ResultView:
             lines, columns = [[name, rows[0][name]] for name in columns], ["name", "value"]
         self.table.setRowCount(0)
         self.table.setColumnCount(len(columns))
-        self.table.setHorizontalHeaderLabels(columns)
+        self.table.setHorizontalHeaderLabels([name.replace("_", "\n", 1) for name in columns])
         self.table.setRowCount(len(lines))
         for row, line in enumerate(lines):
             for column, cell in enumerate(line):
                 self.table.setItem(row, column, qt.QTableWidgetItem(_shown(cell)))
         self.table.resizeColumnsToContents()
-        self.table.setFixedHeight(ROW_PIXELS * (min(len(lines), TALLEST_TABLE) + 2) + 6)
+        self.table.setFixedHeight(ROW_PIXELS * (min(len(lines), TALLEST_TABLE) + 3))
         # The reason for a missing value may be scrolled out of sight.
         reasons = [f"{next(iter(row.values()))}: {row['reason']}" for row in rows if row.get("reason")]
         reasons *= not self._one_run  # A review's note has them.
