@@ -142,7 +142,7 @@ def _publish(drafts: Path, folder: Path) -> None:
     with contextlib.suppress(InputError):
         known = read_json(folder / WRITTEN, "the list of tables")
     new = {path.name: file_hash(path) for path in drafts.iterdir()}
-    old = {name: file_hash(folder / name) for name in {*known, *new} if (folder / Path(name).name).is_file()}
+    old = {path.name: file_hash(path) for path in folder.iterdir() if path.name in known or path.name in new}
     for name, found in list(old.items()):
         if found not in (*known.get(name, ()), new.get(name)):
             aside = (folder / f"edited-{number}-{name}" for number in itertools.count(1))
