@@ -41,9 +41,9 @@ def grab_panel(panel, title, name):
     window.grab().copy(0, 0, window.width(), bottom + 8).save(str(PICTURES / f"{name}.png"))
 
 
-def draw_slices(scan, segmentations, name):
+def draw_slices(scan, segmentations, name, slices):
     labels = [read_segments(node, name) for node in segmentations]
-    save(overlay(read_volume(scan), labels, slices=3), PICTURES / f"{name}.png")
+    save(overlay(read_volume(scan), labels, slices=slices), PICTURES / f"{name}.png")
 
 
 def draw_charts(result, name):
@@ -61,6 +61,8 @@ def draw_charts(result, name):
                 line = "." if plot.GetLineStyle() == plot.LineStyleNone else "-"
                 axes.plot(x, y, line, markersize=plot.GetMarkerSize(), **style)
         axes.set(title=chart.GetTitle(), xlabel=chart.GetXAxisTitle(), ylabel=chart.GetYAxisTitle())
+        if not chart.GetYAxisRangeAuto():
+            axes.set_ylim(chart.GetYAxisRange())
         if chart.GetLegendVisibility():
             axes.legend(fontsize="small")
     figure.savefig(PICTURES / f"{name}.png")
@@ -120,7 +122,7 @@ def wrist():
         core.press(panel, action)
     result = panel.score.view.result
     grab_panel(panel, "Score", "wrist-panel")
-    draw_slices(result["aligned post"], [result["bones"], result["edema"]], "wrist-slices")
+    draw_slices(result["aligned post"], [result["bones"], result["edema"]], "wrist-slices", 3)
     draw_charts(result, "wrist-plots")
     review(panel, result)
 
@@ -133,7 +135,7 @@ def knee():
     for title in ("Score", "Train", "Measure"):
         grab_panel(panel, title, f"knee-{title.lower()}-panel")
     scored = panel.score.view.result
-    draw_slices(scored.input("scan"), [scored["regions"]], "knee-slices")
+    draw_slices(scored.input("scan"), [scored["regions"]], "knee-slices", 2)
     draw_charts(scored, "knee-score-plots")
     draw_charts(panel.train.view.result, "knee-train-plots")
     draw_surface(panel.measure.view.result["thickness"], "knee-thickness")

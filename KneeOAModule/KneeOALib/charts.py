@@ -23,7 +23,7 @@ def _numbers(rows: Sequence[Row], *columns: str) -> tuple[list[Row], Array]:
 def grade_bars(row: Row) -> Chart:
     known = {f"KL {least}+": cell for least in THRESHOLDS if isinstance(cell := row.get(f"p_kl{least}"), int | float)}
     bars = Series("Probability", list(known), list(known.values()), kind="bars")
-    return Chart("Grade probabilities", "", "Probability", [bars])
+    return Chart("Grade probabilities", "", "Probability", [bars], (0.0, 1.0))
 
 
 def cohort_plot(training: Sequence[Row], patient: Row | None = None) -> Chart:

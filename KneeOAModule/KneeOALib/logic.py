@@ -123,7 +123,7 @@ class KneeOAModuleLogic(Logic):
             for name in metrics.get("outcomes", {}):
                 result.put_chart(regression_plot(training, name))
 
-        return tables_job(command, out, TRAIN, f"{absolute(out).name} model", "validation", then=add_validation)
+        return tables_job(command, out, TRAIN, f"Training of {absolute(out).name}", "validation", then=add_validation)
 
     def start_measure(
         self,
@@ -186,7 +186,7 @@ class KneeOAModuleLogic(Logic):
         command.add(absolute(cohort))
         command.option("sequence", sequence)
         command.parameters(parameters)
-        return tables_job(command, out, GRAPH, f"{absolute(out).name} graph", "scans", skip=["edges"])
+        return tables_job(command, out, GRAPH, f"Graph of {absolute(cohort).stem}", "scans", skip=["edges"])
 
     def start_graph_register(
         self,

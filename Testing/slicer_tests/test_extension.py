@@ -21,12 +21,18 @@ from Testing.support import read_csv
 MODULES = "lib/Slicer-5.12/qt-scripted-modules"
 HERE = Path(__file__).parent
 
+WITHOUT_PACKAGES = """
+import sys
+if sys.argv[1] == "wrist":
+    sys.modules.update(dict.fromkeys("sklearn charset_normalizer matplotlib openpyxl filelock loky psutil".split()))
+"""
 BOTH_LOGIC_CLASSES = """
 import runpy, sys
 modules, core, wrist, knee, model, temporary = sys.argv[1:]
 sys.path.insert(0, modules)
 runpy.run_path(core)["start_scene"](temporary)
-sys.modules.update(dict.fromkeys(["qt", "ctk", "sklearn", "charset_normalizer", "matplotlib"]))  # Slicer may lack them.
+lacking = "qt ctk sklearn charset_normalizer matplotlib openpyxl filelock loky psutil"  # Slicer may lack them.
+sys.modules.update(dict.fromkeys(lacking.split()))
 import arthroquant, slicer
 from KneeOALib.logic import KneeOAModuleLogic
 from WristBMELib.logic import WristBMEModuleLogic
@@ -66,7 +72,7 @@ def test_both_logic_classes_run_from_the_archive_alone(unpacked, wrist_files, kn
     with (unpacked / MODULES / "arthroquant/__main__.py").open("r+") as main:
         content = main.read()
         main.seek(0)
-        main.write(f"open({str(tmp_path / 'ran')!r}, 'a').write('x')\n{content}")
+        main.write(f"open({str(tmp_path / 'ran')!r}, 'a').write('x')\n{WITHOUT_PACKAGES}{content}")
     inputs = [wrist_files, knee_cohort.with_name("k003.nrrd"), knee_model_folder, tmp_path]
     environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
     words = [sys.executable, "-c", BOTH_LOGIC_CLASSES, unpacked / MODULES, HERE / "core.py", *inputs]

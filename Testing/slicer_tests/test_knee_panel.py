@@ -46,7 +46,7 @@ def test_the_self_test_trains_on_the_example_and_scores_its_patient(panel):
     unittest.defaultTestLoader.loadTestsFromTestCase(KneeOAModuleTest).debug()
     assert "p_kl2" in [row["name"] for row in shown_rows(panel.score.view)]
     assert "No probability for KL 4" in panel.score.view.note.text()
-    assert series(panel.score.view.result["Cohort"]) == {f"KL {kl}": 8 for kl in range(4)} | {"This knee": 1}
+    assert series(panel.score.view.result["Cohort"]) == {f"KL {kl}": 10 for kl in range(4)} | {"This knee": 1}
     others = (panel.measure.apply, panel.batch.run, panel.register.apply, panel.graph.build)
     assert all(each.button.isEnabled() for each in others)
 

@@ -94,8 +94,10 @@ def test_cartilage_is_run_and_a_correction_is_reverted(open_panel, knees, tmp_pa
 
     review = start(panel, cohort, study)
     assert review.viewer.result["thickness"].GetDisplayNode().GetScalarVisibility()
+    nodes = len(node_ids())
     erase_half(review.viewer.result["tissues"], "Menisci")
     press(panel, review.discard)
+    assert len(node_ids()) == nodes
     np.testing.assert_array_equal(shown(), knees[0].tissues.array)
     erase_half(review.viewer.result["tissues"], "Menisci")
     edited = shown()

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from arthroquant.cli.options import Commands, add_command, add_group, progress_of
 
-KNEES = 32
+KNEES = 40  # Ten of each grade: the fewest that give a probability at three thresholds.
 
 
 def add_commands(commands: Commands) -> None:

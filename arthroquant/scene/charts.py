@@ -35,6 +35,7 @@ class Chart:
     x_title: str
     y_title: str
     series: Sequence[Series]
+    y_range: tuple[float, float] | None = None
 
 
 def draw(chart: Chart, node: Node) -> None:
@@ -42,6 +43,9 @@ def draw(chart: Chart, node: Node) -> None:
     node.SetTitle(chart.title)
     node.SetXAxisTitle(chart.x_title)
     node.SetYAxisTitle(chart.y_title)
+    node.SetYAxisRangeAuto(chart.y_range is None)
+    if chart.y_range:
+        node.SetYAxisRange(*chart.y_range)
     node.SetLegendVisibility(len(chart.series) > 1)
     plots = [node.GetNthPlotSeriesNode(number) for number in range(node.GetNumberOfPlotSeriesNodes())]
     node.RemoveAllPlotSeriesNodeIDs()

@@ -14,6 +14,7 @@ from arthroquant.scene.charts import Chart, draw
 from arthroquant.scene.nodes import RECORD_CLASS, Node, Record, add_folder, add_node, file_under, hierarchy
 from arthroquant.scene.segments import add_segmentation, read_segments, write_segments
 from arthroquant.scene.space import load_transform
+from arthroquant.scene.surfaces import own_colours
 from arthroquant.scene.tables import read_rows, table_digest, write_rows
 from arthroquant.study.folder import RECORD, read_json, result_file
 from arthroquant.study.tables import Row, cell_text, write_table
@@ -74,7 +75,7 @@ class Result(Record):
 
     def rows(self, table: str = "") -> list[Row]:
         """A table, by default the main one, as it was computed, whatever has been done to its node."""
-        if self.value("format") > FORMAT:
+        if self.value("format", FORMAT) > FORMAT:
             raise InputError(f"{self.name} was made by a later release. Update ArthroQuant.")
         return list(self.value(f"rows {table or self.value('main table', 'scores')}", []))
 
@@ -112,7 +113,8 @@ class Result(Record):
         folders = {tree.GetItemParent(item) for item in map(tree.GetItemByDataNode, nodes) if item} | {self._folder}
         shown = self.outputs("vtkMRMLDisplayableNode").values()
         displays = [node.GetNthDisplayNode(at) for node in shown for at in range(node.GetNumberOfDisplayNodes())]
-        for node in [*nodes, *displays, self.node]:
+        colours = filter(None, map(own_colours, self.outputs("vtkMRMLModelNode").values()))
+        for node in [*nodes, *displays, *colours, self.node]:
             if node and node.GetScene():
                 slicer.mrmlScene.RemoveNode(node)
         for folder in folders - {0, tree.GetSceneItemID()}:

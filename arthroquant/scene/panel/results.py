@@ -72,7 +72,10 @@ class ResultView:
         return Result(self.chooser.get())
 
     def select(self, result: Result) -> None:
-        self.chooser.set(result.node)
+        if self.chooser.get() is result.node:  # A selector may take a new node before its outputs exist.
+            self._chosen()
+        else:
+            self.chooser.set(result.node)
 
     def refresh(self) -> None:
         result = self.result
