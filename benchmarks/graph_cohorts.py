@@ -33,54 +33,57 @@ def folder_of(name, seed):
 
 @functools.cache
 def cohort(name, seed):
-    """The cases, and their landmarks of shape (cases, 3, 4).
+    """The cases, and their landmarks of shape (cases, 3, 4)."""
+    knees = [knee(name, seed, number, case) for number, case in enumerate(read_cohort(data.knees(seed)))]
+    return [case for case, _ in knees], np.array([points for _, points in knees])
 
-    A displaced knee is moved within its field of view, so the header does not tell how, and some of it is cut off.
-    """
-    cases, landmarks = [], []
-    for number, case in enumerate(read_cohort(data.knees(seed))):
-        points = kept(folder_of("plain", seed) / f"{case.id}.npy", functools.partial(knee_landmarks, case.labels))
-        if name == "displaced":
-            rng, centre = np.random.default_rng([seed, number]), points.mean(axis=1)
-            axis, direction = (vector / np.linalg.norm(vector) for vector in rng.normal(size=(2, 3)))
-            turn = rotation_matrix(axis * np.radians(rng.uniform(0, MOST_DEGREES)))
-            motion = affine(turn, centre - turn @ centre + direction * rng.uniform(0, MOST_MM))
-            path = folder_of(name, seed) / f"{case.id}.nrrd"
-            if not path.exists():
-                scan = load_scan(case.images["dess"])
-                moved = resample(scan, scan.grid, np.linalg.inv(motion)).array.astype(np.int16)
-                with result_file(path) as draft:
-                    write_volume(Volume(moved, scan.grid), draft, compress=False)
-            case, points = replace(case, images={"dess": path}, labels=None), apply_affine(motion, points)
-        cases.append(case)
-        landmarks.append(points)
-    return cases, np.array(landmarks)
+
+def knee(name, seed, number, case):
+    """A displaced knee is moved within its field of view, so the header does not tell how, and some is cut off."""
+    points = kept(folder_of("plain", seed) / f"{case.id}.npy", functools.partial(knee_landmarks, case.labels))
+    if name == "plain":
+        return case, points
+    rng, centre = np.random.default_rng([seed, number]), points.mean(axis=1)
+    axis, direction = (vector / np.linalg.norm(vector) for vector in rng.normal(size=(2, 3)))
+    turn = rotation_matrix(axis * np.radians(rng.uniform(0, MOST_DEGREES)))
+    motion = affine(turn, centre - turn @ centre + direction * rng.uniform(0, MOST_MM))
+    path = folder_of(name, seed) / f"{case.id}.nrrd"
+    if not path.exists():
+        scan = load_scan(case.images["dess"])
+        moved = resample(scan, scan.grid, np.linalg.inv(motion)).array.astype(np.int16)
+        with result_file(path) as draft:
+            write_volume(Volume(moved, scan.grid), draft, compress=False)
+    return replace(case, images={"dess": path}, labels=None), apply_affine(motion, points)
+
+
+def halved(path):
+    """Averaged to half size in plane, which leaves voxels of about 1 mm."""
+    return sitk.BinShrink(peers.read(path), [2, 2, 1])
 
 
 def greedy(fixed, moving):
-    fixed, moving = (sitk.BinShrink(peers.read(path), [2, 2, 1]) for path in (fixed, moving))
-    return peers.greedy(fixed, moving, deformable=False, iterations="100x50x0")
+    return peers.greedy(halved(fixed), halved(moving), deformable=False, iterations="100x50x0")
 
 
 def elastix(fixed, moving):
-    return peers.elastix(peers.read(fixed), peers.read(moving), stages=["rigid", "affine"])
+    return peers.elastix(halved(fixed), halved(moving), stages=["rigid", "affine"])
 
 
-def direct(fixed, moving):
+def engine(fixed, moving):
+    """`arthroquant register`, with its defaults."""
     return register(fixed, moving).moving_from_fixed.to_itk()
 
 
-def peer_matrix(peer, name, seed, pair):
-    """A peer's moving_from_fixed matrix. If the peer gives up, the identity."""
-    fixed, moving = (cohort(name, seed)[0][number] for number in pair)
+def pair_matrix(tool, folder, fixed, moving):
+    """A pairwise tool's moving_from_fixed matrix for two cases. If the tool gives up, the identity."""
 
     def make():
         try:
-            transform = peer(fixed.images["dess"], moving.images["dess"])
+            transform = tool(fixed.images["dess"], moving.images["dess"])
         except RuntimeError as error:
-            print(f"{peer.__name__} gave up on {fixed.id} and {moving.id}: {error}")
+            print(f"{tool.__name__} gave up on {fixed.id} and {moving.id}: {error}")
             return np.eye(4)
         origin, *axes = np.array([transform.TransformPoint(point) for point in np.eye(4, 3, -1).tolist()])
         return affine(np.transpose(axes - origin), origin)
 
-    return kept(folder_of(name, seed) / peer.__name__ / f"{fixed.id}-{moving.id}.npy", make)
+    return kept(folder / tool.__name__ / f"{fixed.id}-{moving.id}.npy", make)

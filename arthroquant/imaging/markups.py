@@ -71,7 +71,8 @@ def _from_fcsv(text: str) -> tuple[list[str], list[Any], Array]:
     system = re.search(r"^# *CoordinateSystem *= *(\w+)", text, re.MULTILINE)
     if system is None:
         raise ValueError("it does not state its coordinate system. Save it again from Slicer")
-    rows = list(csv.reader(line for line in text.splitlines() if line.strip() and not line.startswith("#")))
+    lines = (line for line in text.splitlines() if line.strip() and not line.startswith("#"))
+    rows = list(csv.reader(lines, skipinitialspace=True))
     if any(len(row) < 12 for row in rows):
         raise ValueError("a line lacks some of Slicer's columns")
     # Since Slicer 5, the fifteenth column is the point's status, and 2 means placed.
