@@ -7,12 +7,12 @@ The table has the columns id, t1 and post, and optionally side.
 
 import sys
 from pathlib import Path
-from urllib.parse import quote
 
 import slicer
 
 from arthroquant.errors import InputError
 from arthroquant.imaging.io import load_scan
+from arthroquant.scene import packages
 from arthroquant.scene.volumes import add_volume
 from arthroquant.study.cohort import read_cohort
 from arthroquant.study.tables import Row, write_table
@@ -20,6 +20,9 @@ from WristBMEModule import WristBMEModuleLogic
 
 
 def main(cohort: str, out: str, atlas: str | None = None) -> None:
+    packages.require()
+    from arthroquant.study.store import case_folder  # It needs one of those packages.
+
     cases, folder, logic = read_cohort(cohort, ["t1", "post"]), Path(out), WristBMEModuleLogic()
     folder.mkdir(parents=True)  # It must be new: scenes in it may have been corrected.
     rows: list[Row] = []
@@ -32,7 +35,7 @@ def main(cohort: str, out: str, atlas: str | None = None) -> None:
             rows.append({"id": case.id, "reason": str(error)})
         else:
             rows += [{"id": case.id, **row} for row in result.rows()]
-            scene = folder / f"{quote(case.id, safe='')}.mrb"
+            scene = folder / f"{case_folder(folder, case.id).name}.mrb"
             if not slicer.mrmlScene.WriteToMRB(str(scene)):
                 raise OSError(f"Cannot write {scene}.")
         write_table(rows, folder / "scores.csv")

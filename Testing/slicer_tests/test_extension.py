@@ -140,4 +140,4 @@ def test_the_batch_script_scores_a_table_and_gives_a_reason_for_a_bad_exam(app, 
     scores = read_csv(tmp_path / "out/scores.csv")
     assert float(scores[1]["edema_percent"]) > 40
     assert (scores[-1]["id"], scores[-1]["reason"][:11]) == ("b", "Cannot read")
-    assert [path.name for path in (tmp_path / "out").glob("*.mrb")] == ["a%2F1.mrb"]
+    assert [path.name[:4] for path in (tmp_path / "out").glob("*.mrb")] == ["a_1~"]
