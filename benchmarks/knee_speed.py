@@ -20,7 +20,7 @@ from arthroquant.study.cohort import read_cohort
 from benchmarks import data, peers
 from benchmarks.timing import timed
 
-REGION_VOXELS, MAPS_SHAPE = 2400, (4, 27_000)  # As for the simulated knees.
+REGION_VOXELS, MAPS_SHAPE = 2400, (6, 27_000)  # As for the simulated knees.
 
 
 def command(*words):
@@ -69,6 +69,7 @@ def after_alignment(options):
 
     own = {value: np.arange(REGION_VOXELS) + at * REGION_VOXELS for at, value in enumerate(REGIONS)}
     columns = {name: np.concatenate([own[value] for value in values]) for name, values in MEMBERS.items()}
+    columns = {name: columns[name] for name in options.regions}
     appearance = Appearance(rows(len(columns["All"]))[:, None], ["dess"], columns, "ncc")
     maps = rows(np.prod(MAPS_SHAPE)).reshape(count, *MAPS_SHAPE)
     with serial_blas():
@@ -88,6 +89,7 @@ def main():
     parser.add_argument("--seed", type=int, default=1, help="of the simulated cohort")
     parser.add_argument("--knees", type=int, default=1131)
     parser.add_argument("--folds", type=int, default=20)
+    parser.add_argument("--regions", nargs="+", default=list(MEMBERS), help="All must be among them")
     options = parser.parse_args()
     parts[options.part](options)
 

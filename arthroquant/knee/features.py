@@ -9,7 +9,8 @@ from arthroquant.imaging.resample import blur
 from arthroquant.imaging.volume import Array, Grid
 from arthroquant.registration.transform import Transform
 
-SHAPE_MAPS, TISSUE_MAPS = ("offset", "stretch"), ("dark", "cartilage")
+SHAPE_MAPS, TISSUE_MAPS = ("offset", "stretch", "uneven offset", "uneven stretch"), ("dark", "cartilage")
+UNEVEN_MM = 3.0
 LOCAL_SHAPE_MM = 8.0  # Displacement that is smoother than this is build and posture, not disease.
 FAINT_EDGE = 0.03  # Change of the log intensity per mm, below which the template has no direction.
 LIKE_CARTILAGE = ([0.35, 0.85, 1.15, 1.45], [0, 1, 1, 0])  # By intensity over that of the knee's own cartilage.
@@ -55,7 +56,8 @@ class Features:
         jacobian += np.eye(3, dtype=np.float32)[..., None]
         whole = np.tensordot(scan_from_grid.linear[:3, :3].astype(np.float32), jacobian, 1)
         stretch, thickening = (np.sqrt(np.einsum("aip,ijp,ajp->p", f, self._across, f)) for f in (jacobian, whole))
-        maps = [(local[:, self._kept] * self._normals).sum(axis=0), stretch]
+        offset = (local[:, self._kept] * self._normals).sum(axis=0)
+        maps = [offset, stretch, self._size_nearby(offset), self._size_nearby(np.log(stretch))]
         for values in blur(unshaded, 0.5 / self._step_mm):
             bone, soft = np.percentile(values[self._sampled], [10, 50])
             dark = np.clip((soft - values) / (soft - bone + 1e-6), 0, 1)
@@ -63,6 +65,12 @@ class Features:
             dark, cartilage = blur(np.array([dark, cartilage]), 1.4 / self._step_mm)[_HALF][:, self._kept]
             maps += [dark * stretch, cartilage * thickening]
         return np.array(maps, np.float16)
+
+    def _size_nearby(self, values: Array) -> Array:
+        """The local root mean square. Late disease bends a knee either way, which a signed map would average out."""
+        squares = np.zeros(self._kept.shape, np.float32)
+        squares[self._kept] = values**2
+        return np.asarray(np.sqrt(blur(squares, UNEVEN_MM / (2 * self._step_mm))[self._kept]))
 
 
 def _log(values: Array) -> Array:

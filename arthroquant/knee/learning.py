@@ -21,6 +21,9 @@ from arthroquant.progress import Progress, silent
 from arthroquant.study.statistics import auc, interval
 from arthroquant.study.tables import Row
 
+SEVERITY = (0, 0.5, 1.5, 3, 4)  # What the pattern learns of each KL grade: 1 is doubtful, and the joint narrows at 3.
+GRADE_LEEWAY, OUTCOME_LEEWAY = 0.02, 0.3  # A grade shows a little in every map; a measure often shows in just one.
+
 
 @dataclass
 class Validation:
@@ -89,7 +92,7 @@ def fit_grades(maps: Array, design: Design, folds: Array, seed: int) -> tuple[Pa
     """The grades' pattern, its calibration, and the probabilities of nested validation."""
     grades, thresholds = design.grades, usable_thresholds(design.grades)
     predicted = np.full((len(grades), len(THRESHOLDS)), np.nan)
-    whole, parts = _nested(maps, grades, design.subjects, folds, seed)
+    whole, parts = _nested(maps, np.interp(grades, range(5), SEVERITY), design.subjects, folds, seed, GRADE_LEEWAY)
     for unseen, part in parts:
         weights = grading.calibration(part.held_out, grades, thresholds)
         predicted[unseen] = probabilities(weights, part.pattern.predict(maps[unseen])[:, None])
@@ -99,19 +102,20 @@ def fit_grades(maps: Array, design: Design, folds: Array, seed: int) -> tuple[Pa
 def fit_outcome(maps: Array, values: Array, subjects: Array, folds: Array, seed: int) -> tuple[Pattern, Array]:
     """A measure's pattern, and the predictions of nested validation."""
     predicted = np.full(len(values), np.nan)
-    whole, parts = _nested(maps, values, subjects, folds, seed)
+    whole, parts = _nested(maps, values, subjects, folds, seed, OUTCOME_LEEWAY)
     for unseen, part in parts:
         predicted[unseen] = part.pattern.predict(maps[unseen])
     return whole.pattern, predicted
 
 
 def _nested(
-    maps: Array, target: Array, subjects: Array, folds: Array, seed: int
+    maps: Array, target: Array, subjects: Array, folds: Array, seed: int, leeway: float
 ) -> tuple[Fit, list[tuple[Array, Fit]]]:
     """The fit to all knees; and each fold with the fit to the others, where they are enough to learn from."""
     unseen = [folds == fold for fold in np.unique(folds)]
     unseen = [knees for knees in unseen if len(set(subjects[~knees & ~np.isnan(target)])) >= INNER_FOLDS]
-    whole, *parts = fit_patterns(maps, [target, *(np.where(knees, np.nan, target) for knees in unseen)], subjects, seed)
+    targets = [target, *(np.where(knees, np.nan, target) for knees in unseen)]
+    whole, *parts = fit_patterns(maps, targets, subjects, seed, leeway)
     return whole, list(zip(unseen, parts, strict=True))
 
 

@@ -15,11 +15,10 @@ from arthroquant.imaging.volume import Array
 from arthroquant.knee.design import deal
 from arthroquant.parallel import map_threads
 
-KEPT_SHARES = (0.005, 0.02, 0.06)  # Of a map's points, by each of its members.
-SPREAD_FLOOR = 0.5  # Of the map's mean spread: a point that hardly varies must not count as much as the others.
+KEPT_SHARES = (0.0025, 0.005, 0.015)  # Of a map's points, by each of its members.
+SPREAD_FLOOR = 0.25  # Of the map's mean spread: a point that hardly varies must not count as much as the others.
 MOST_SPREADS = 4.0
 INNER_FOLDS = 4
-WEIGHT_SPREAD = 0.1  # How far a member's weight is expected to lie from an equal share.
 CHUNK = 2000
 
 
@@ -47,8 +46,11 @@ class Fit:
     """Each training knee's prediction by members that had not seen it; NaN for the other knees."""
 
 
-def fit_patterns(maps: Array, targets: Sequence[Array], subjects: Array, seed: int) -> list[Fit]:
-    """A pattern for each target. A knee whose target is NaN has no part in that pattern at all."""
+def fit_patterns(maps: Array, targets: Sequence[Array], subjects: Array, seed: int, leeway: float) -> list[Fit]:
+    """A pattern for each target. A knee whose target is NaN has no part in that pattern at all.
+
+    `leeway` is how far a member's weight is expected to lie from an equal share.
+    """
 
     def fit(target: Array) -> Fit:
         known = ~np.isnan(target)
@@ -59,7 +61,7 @@ def fit_patterns(maps: Array, targets: Sequence[Array], subjects: Array, seed: i
         votes = np.full((len(target), whole.weights.shape[1]), np.nan)
         for at, part in zip(folds, parts, strict=True):
             votes[inner == at] = part.predict(maps[inner == at]) - part.intercept
-        shares = _shares(votes[known], target[known] - whole.intercept)
+        shares = _shares(votes[known], target[known] - whole.intercept, leeway)
         pattern = Pattern(whole.points, whole.centres, whole.spreads, whole.weights @ shares, whole.intercept)
         return Fit(pattern, votes @ shares + whole.intercept)
 
@@ -108,10 +110,10 @@ def _ridge(values: Array, target: Array) -> Array:
     return np.asarray(lsqr(values, target, damp, atol=1e-3, btol=1e-3)[0])
 
 
-def _shares(votes: Array, target: Array) -> Array:
+def _shares(votes: Array, target: Array, leeway: float) -> Array:
     """Weights that stay near equal unless the held-out votes clearly favour some members."""
     count = votes.shape[1]
-    pull = (target - votes.mean(axis=1)).std() / WEIGHT_SPREAD + 1e-12
+    pull = (target - votes.mean(axis=1)).std() / leeway + 1e-12
     return np.asarray(
         optimize.nnls(np.vstack([votes, pull * np.eye(count)]), np.append(target, np.full(count, pull / count)))[0]
     )
