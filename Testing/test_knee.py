@@ -14,6 +14,7 @@ from arthroquant.imaging.resample import rescale
 from arthroquant.imaging.sides import Side
 from arthroquant.imaging.volume import MIRROR, Volume, affine, rotation_matrix
 from arthroquant.knee.example import example_knee
+from arthroquant.knee.joint import fit_joint
 from arthroquant.knee.locate import make_reference
 from arthroquant.knee.model import KneeModel
 from arthroquant.knee.parameters import KneeParameters
@@ -23,7 +24,7 @@ from arthroquant.knee.score import score_knee
 from arthroquant.knee.template import Template
 from arthroquant.knee.train import align_cohort, train_knee_model
 from arthroquant.study.cohort import Case, read_cohort
-from Testing.support import read_csv, run, texture
+from Testing.support import ROOT, read_csv, run, texture
 
 
 def score(model, scan, side=Side.RIGHT):
@@ -62,6 +63,14 @@ def test_a_stored_model_scores_as_before(knee_model, knee_model_folder):
     assert stored == pytest.approx(fresh, abs=0.01, nan_ok=True)
 
 
+def test_a_model_in_the_first_format_still_scores_as_it_did():
+    """The fixture was trained on `write_example_cohort` at 3 mm. Never write it anew."""
+    model = KneeModel.load(ROOT / "Testing/fixtures/knee-model")
+    for kl, expected in ((0, [0.054, 0.006, 0.0, -0.915]), (3, [0.996, 0.963, 0.647, 1.172])):
+        row = score(model, example_knee(700 + kl, kl).scan).row
+        assert [row[name] for name in ("p_kl1", "p_kl2", "p_kl3", "embedding_1")] == pytest.approx(expected, abs=0.1)
+
+
 def test_a_damaged_model_is_refused(tmp_path, knee_model_folder):
     folder = shutil.copytree(knee_model_folder, tmp_path / "model")
     (folder / "arrays.npz").write_bytes((folder / "arrays.npz").read_bytes()[:5000])
@@ -76,6 +85,11 @@ def test_a_damaged_model_is_refused(tmp_path, knee_model_folder):
         (lambda scan: scan, Side.LEFT, "other side"),
         (lambda scan: replace(scan, array=np.sqrt(scan.array.astype(float))), Side.RIGHT, "another sequence"),
         (lambda scan: scan.cropped((slice(16, None), slice(None), slice(None))), Side.RIGHT, "covers only|whole"),
+        (
+            lambda scan: replace(scan, array=scan.array * (np.arange(56) >= 16)[:, None, None]),
+            Side.RIGHT,
+            "covers only",
+        ),
     ],
 )
 def test_a_knee_unlike_the_cohort_gets_a_reason(knee_model, spoil, side, reason):
@@ -150,7 +164,7 @@ def test_the_thesis_with_two_sequences_and_a_measure_but_no_labels(tmp_path, kne
 
 
 def test_the_template_has_the_cohorts_size_and_pose_not_the_first_knees(knee_model, knee_cohort):
-    cases = read_cohort(knee_cohort)
+    cases = read_cohort(knee_cohort)[:8]
     odd = affine(1.12 * rotation_matrix(np.radians([0, 12, 0])))
     first = replace(
         cases[0],
@@ -176,6 +190,16 @@ def test_seeds_stand_in_for_a_segmentation(knee_cohort):
     found = reference.regions.onto(regions.grid).array
     assert (found[regions.array > 0] > 0).mean() > 0.9
     assert (found == regions.array)[regions.array > 0].mean() > 0.5
+
+
+def test_regions_pass_from_a_real_labelled_knee_to_the_real_dess(shared):
+    """The built-in knee, fitted to the DESS by itself, says where the cartilage is."""
+    pd, dess = shared / "data/knee-pd", load_scan(shared / "data/knee-dess-dicom/dess")
+    first = Case("pd", {"scan": pd / "image.nii.gz"}, Side.LEFT, labels=pd / "labels.nii.gz")
+    reference = make_reference(first, [first], KneeParameters(method="thesis"), scheme="uq")
+    regions = reference.regions_on(dess.grid, reference.read([dess], Side.RIGHT)[1]).array
+    cartilage = find_regions(fit_joint(dess, Side.RIGHT), Side.RIGHT).array > 0
+    assert (regions[cartilage] > 0).mean() > 0.7
 
 
 def test_cohorts_that_cannot_train_are_refused_before_any_work(knee_cohort):

@@ -18,7 +18,7 @@ from arthroquant.knee.parameters import COMBINATIONS, KneeParameters
 from arthroquant.knee.predictor import Predictor
 from arthroquant.knee.regression import predict, regress
 from arthroquant.knee.screening import Checks, Limits
-from arthroquant.knee.similarity import SIMILARITIES, nmi
+from arthroquant.knee.similarity import SIMILARITIES, ncc, nmi
 from arthroquant.study.cohort import Case
 from arthroquant.study.statistics import roc_curve
 
@@ -67,6 +67,12 @@ def test_similarity_is_symmetric_and_falls_with_noise(measure):
     assert found == pytest.approx(found.T, abs=1e-5)
     assert found[0, 0] == pytest.approx(1, abs=1e-4)
     assert (np.diff(found[0]) < 0).all()
+
+
+def test_correlation_in_chunks_is_numpys():
+    rows = np.random.default_rng(0).normal(1, 0.5, (5, 12_000)).astype(np.float16)
+    rows[1] += rows[0]
+    assert ncc(rows[:2], rows) == pytest.approx(np.corrcoef(rows)[:2], abs=1e-4)
 
 
 def test_mutual_information_sees_an_inverted_contrast():

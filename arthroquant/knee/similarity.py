@@ -5,6 +5,7 @@ from scipy import special
 
 from arthroquant.imaging.volume import Array
 
+CHUNK = 5000
 BINS, BINNED_SPREADS = 16, 2.5
 MOST_BINNED_VOXELS = 4000  # 16 for each cell of the joint histogram.
 
@@ -18,8 +19,19 @@ def standardised(rows: Array) -> Array:
 
 
 def ncc(first: Array, second: Array) -> Array:
-    unit = standardised(first)
-    return np.asarray(unit @ (unit if second is first else standardised(second)).T)
+    """A few thousand voxels at a time, so that a large cohort is never copied to single precision as a whole."""
+    sides = [first] if second is first else [first, second]
+    means = [rows.mean(axis=1, keepdims=True, dtype=np.float32) for rows in sides]
+    squares = [np.full(len(rows), 1e-30, np.float32) for rows in sides]
+    result = np.zeros((len(first), len(second)), np.float32)
+    for start in range(0, first.shape[1], CHUNK):
+        parts = [rows[:, start : start + CHUNK] - mean for rows, mean in zip(sides, means, strict=True)]
+        result += parts[0] @ parts[-1].T
+        for total, part in zip(squares, parts, strict=True):
+            total += np.einsum("ij,ij->i", part, part)
+    result /= np.sqrt(squares[0])[:, None]
+    result /= np.sqrt(squares[-1])
+    return result
 
 
 def ssd(first: Array, second: Array) -> Array:
