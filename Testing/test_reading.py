@@ -13,6 +13,8 @@ from arthroquant.imaging.labels import BONE, LabelMap, Segment, load_labels, wri
 from arthroquant.imaging.limbs import one_knee
 from arthroquant.imaging.sides import Side, stated_side
 from arthroquant.imaging.volume import MIRROR, Grid, Volume, affine
+from arthroquant.knee.score import score_knee
+from arthroquant.study.cohort import Case, read_cohort
 from arthroquant.wrist.bones import CARPALS, load_bones
 from Testing.dicom_files import write_series
 from Testing.support import ROOT, oblique_grid, reorderings, texture
@@ -212,6 +214,21 @@ def test_one_of_both_knees_is_taken_by_its_side(apart_mm):
         left, right = (one_knee(both.reordered(grid), side).grid.corners_mm[0] for side in Side)
         assert abs(left.min()) < 8 < 150 < left.max()
         assert right.min() < -140 < -8 < right.max() < 8
+
+
+def test_each_of_both_knees_scores_as_it_does_alone(knee_cohort, knee_model):
+    cases = read_cohort(knee_cohort)
+    chosen = {
+        Side.RIGHT: next(case for case in cases if case.side is Side.RIGHT and case.kl == 0),
+        Side.LEFT: next(case for case in cases if case.side is Side.LEFT and case.kl >= 3),
+    }
+    right, left = (load_scan(case.images["dess"]).standard() for case in chosen.values())
+    air = np.zeros((*right.grid.shape[:2], round(30 / right.grid.spacing_mm[2])), right.array.dtype)
+    array = np.concatenate([right.array, air, left.array], axis=2)
+    both = Volume(array, Grid(array.shape, right.grid.world_from_index))
+    for side, case in chosen.items():
+        together = score_knee(knee_model, Case("both", {"dess": both}, side)).row["p_kl2"]
+        assert together == pytest.approx(score_knee(knee_model, case).row["p_kl2"], abs=0.1)
 
 
 def test_knees_with_no_waist_between_them_are_refused():
