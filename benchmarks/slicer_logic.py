@@ -14,6 +14,7 @@ import slicer
 
 from arthroquant.imaging.io import load_scan
 from arthroquant.knee.schemes import load_tissues
+from arthroquant.knee.train import train_knee_model
 from arthroquant.scene.segments import add_segmentation
 from arthroquant.scene.volumes import add_volume
 from arthroquant.study.cohort import read_cohort
@@ -56,6 +57,10 @@ def main(scratch):
     tissues = add_segmentation(load_tissues(first.labels, "casnet"), "Tissues")
     options = ["--scheme", "casnet", "--side", first.side]
     compare("Measure cartilage", lambda: knee.measure(tissues, first.side), "knee", "measure", first.labels, *options)
+    by_grade = sorted((case for case in others if case.kl is not None), key=lambda case: case.kl)
+    train_knee_model([first, *by_grade[:12], *by_grade[-12:]], scheme="casnet").save(model := scratch / "model")
+    options = ["--model", model, "--side", first.side, "--scan", f"dess={paths[1]}"]
+    compare("Score a knee", lambda: knee.score(scans[1], model, side=first.side), "knee", "score", *options)
 
     result, thresholds = wrist.results(SCORE)[0], itertools.count(1.0, 0.5)
     for node in result.outputs("vtkMRMLSegmentationNode").values():
