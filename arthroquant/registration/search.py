@@ -98,16 +98,14 @@ def search(
 
 
 def distinct(ranked: Sequence[Array], points_mm: Array, apart_mm: float, keep: int) -> list[Array]:
-    """The first `keep` matrices that move the points differently from every one before them."""
+    """The first `keep` matrices that put the points elsewhere, in root mean square, than every one before them."""
     kept: list[Array] = []
+    points = np.vstack([points_mm, np.ones(points_mm.shape[1])])
+    moments = points @ points.T / points.shape[1]
     for matrix in ranked:
-        if all(distance_mm(matrix, other, points_mm) > apart_mm for other in kept):
+        differences = np.reshape(kept, (-1, 4, 4)) - matrix
+        if ((differences @ moments * differences).sum(axis=(1, 2)) > apart_mm**2).all():
             kept.append(matrix)
             if len(kept) == keep:
                 break
     return kept
-
-
-def distance_mm(first: Array, second: Array, points_mm: Array) -> float:
-    """The root mean square distance between where two matrices put the points."""
-    return float(np.sqrt((apply_affine(first - second, points_mm) ** 2).sum(axis=0).mean()))

@@ -44,7 +44,7 @@ class Evaluation:
                 np.array([[row[name] for name in FIGURES] for row in rows if row[by] == group], float)
             )
             figures = dict(zip(FIGURES, table.mean(axis=0).tolist(), strict=True))
-            means.append({by: group, **figures, "median_dice": float(np.ma.median(table[:, 0]))})
+            means.append({by: group, **figures, "median_dice": float(np.median(table.data[:, 0]))})
         return means
 
     def save(self, out: PathLike) -> None:

@@ -71,7 +71,7 @@ def articulate(source: str, responder: Responder, scan_from_model: Array, *, tho
     return _choose([shape.moved(scan_from_model) for shape in anatomy], shapes, np.array(scores))
 
 
-def confirm(choice: Choice, fitter: SurfaceFitter) -> tuple[Choice, list[Fit]]:
+def confirm(choice: Choice, fitter: SurfaceFitter) -> tuple[Choice, list[list[Fit]]]:
     """Choose again among the likeliest proposals by how well their surfaces fit, which tells far more than probes."""
     likeliest = np.argsort(-(choice.margins + (np.arange(PROPOSALS) == choice.chosen[:, None])), axis=1)[:, :TRIALS]
 
@@ -85,7 +85,15 @@ def confirm(choice: Choice, fitter: SurfaceFitter) -> tuple[Choice, list[Fit]]:
 
     fits = map_threads(trials, range(len(likeliest)))
     scores = np.array([list(map(score, each)) for each in fits]) + 0.3 * np.take_along_axis(choice.scores, likeliest, 1)
-    choice = _choose(choice.expected, [[fit.shape for fit in each] for each in fits], scores)
+    return _choose(choice.expected, [[fit.shape for fit in each] for each in fits], scores), fits
+
+
+def pooled(rounds: Sequence[tuple[Choice, list[list[Fit]]]]) -> tuple[Choice, list[Fit]]:
+    """The best combination of the fits of several rounds, at the distances that suited the best round."""
+    best = max((choice for choice, _ in rounds), key=lambda choice: choice.total)
+    fits = [list(itertools.chain(*each)) for each in zip(*(fits for _, fits in rounds), strict=True)]
+    scores = np.hstack([choice.scores for choice, _ in rounds])
+    choice = _choose(best.expected, [[fit.shape for fit in each] for each in fits], scores)
     return choice, [each[at] for each, at in zip(fits, choice.chosen, strict=True)]
 
 

@@ -1,25 +1,26 @@
 """The carpals of a scan, from the built-in wrist alone."""
 
-import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from arthroquant.errors import InputError
 from arthroquant.imaging.labels import LabelMap
 from arthroquant.imaging.resample import rescale
 from arthroquant.imaging.volume import Array, Grid, Volume
-from arthroquant.parallel import map_threads
 from arthroquant.registration.pyramid import Feature, Pyramid, normalise_locally
 from arthroquant.wrist.bones import CARPALS
-from arthroquant.wrist.model.articulate import articulate, confirm
-from arthroquant.wrist.model.locate import PROBE_MM, following, locate, tissue_levels
+from arthroquant.wrist.model.articulate import articulate, confirm, pooled
+from arthroquant.wrist.model.locate import NO_WRIST, PROBE_MM, Placement, following, placements, tissue_levels
 from arthroquant.wrist.model.probes import Responder
 from arthroquant.wrist.model.shapes import anatomies, draw
 from arthroquant.wrist.model.surface import Fit, SurfaceFitter
 
 SURE = 0.6  # A fit this good ends the search through poses and contrasts.
-PLACEMENTS = 3
+LEAST_SCORE = 0.5
+GAIN = 0.12  # The most that further rounds add to the score of the first.
+PROMISING, RUNNERS_UP = 0.32, 3
 EDGE_MM, EDGE_WINDOW_MM = 0.8, 4.0
 CORTEX_MM = {1: 0.5, -1: 0.2}  # Where marrow is dark, the cortex is too, and the edge seen is the bone's own.
 JOINT_SPACE_MM = 0.6
@@ -30,9 +31,8 @@ class ModelFit:
     fits: Sequence[Fit]
     """All 15 bones, in the order of their values."""
     score: float
-    scan_from_model: Array
-    sign: int
-    """1 for bright marrow, -1 for dark."""
+    doubts_mm: Sequence[float]
+    """How far from each bone another round of fitting put it."""
 
     def carpals(self, grid: Grid) -> LabelMap:
         """The long bones are only fitted at their ends, to keep the carpals in their places."""
@@ -56,34 +56,42 @@ def edge_level(scan: Volume, around_mm: Array, sign: int) -> Volume:
 
 def fit_model(scan: Volume, sources: Sequence[str] | None = None) -> ModelFit:
     """The best fit in any pose, of either hand, with bright or dark marrow. `sources` limits the anatomies used."""
-    levels, attempts = tissue_levels(scan), []
-    for coronal, sign in itertools.product((True, False), (1, -1)):
-        attempts.append(_attempt(scan, levels, sources or list(anatomies()), sign, coronal))
-        if attempts[-1].score >= SURE:
+    levels, sources = tissue_levels(scan), sources or list(anatomies())
+    best = None
+    for start in _starts(levels, sources):
+        fit = _settle(scan, levels, start, sources, best.score if best else 0.0)
+        best = fit if best is None or fit.score > best.score else best
+        if best.score >= SURE:
             break
-    return max(attempts, key=lambda attempt: attempt.score)
+    if best is None or best.score < LEAST_SCORE:
+        raise InputError(NO_WRIST)
+    return best
 
 
-def _attempt(scan: Volume, levels: Pyramid, sources: Sequence[str], sign: int, coronal: bool) -> ModelFit:
-    responder = Responder(levels.level(PROBE_MM, Feature.LOCAL), sign, 7)
-    starts = [
-        (source, matrix)
-        for source in sources
-        for matrix in locate(levels, source, sign, coronal=coronal, keep=PLACEMENTS)
-    ]
-    rough = map_threads(lambda start: articulate(start[0], responder, start[1]), starts)
-    choice, (source, matrix) = max(zip(rough, starts, strict=True), key=lambda entry: entry[0].total)
-    fitter = SurfaceFitter(edge_level(scan, choice.centres_mm, sign), CORTEX_MM[sign])
+def _starts(levels: Pyramid, sources: Sequence[str]) -> Iterator[Placement]:
+    """A promising placement as soon as it is found; the best of the others once the searches are done."""
+    for coronal in (True, False):
+        waiting = []
+        for first, *others in placements(levels, sources, coronal=coronal):
+            if first.score >= PROMISING:
+                yield first
+            waiting += others if first.score >= PROMISING else [first, *others]
+        yield from sorted(waiting, key=lambda placement: -placement.score)[:RUNNERS_UP]
 
-    def settle(source: str, centres_mm: Array) -> ModelFit:
-        scan_from_model = following(source, centres_mm, matrix)
-        confirmed, fits = confirm(articulate(source, responder, scan_from_model, thorough=True), fitter)
-        return ModelFit(fits, confirmed.total, scan_from_model, sign)
 
-    # The second fit starts from the first, with the other anatomy if there is one.
-    first = settle(source, choice.centres_mm)
-    other = next((each for each in sources if each != source), source)
-    best = max(
-        first, settle(other, np.array([fit.shape.centre_mm for fit in first.fits]).T), key=lambda each: each.score
-    )
-    return replace(best, fits=fitter.together(best.fits))
+def _settle(scan: Volume, levels: Pyramid, start: Placement, sources: Sequence[str], to_beat: float) -> ModelFit:
+    """Place and fit the bones; then again from that result, with each other anatomy; and keep the best of each bone."""
+    responder = Responder(levels.level(PROBE_MM, Feature.LOCAL), start.sign, 7)
+    centres_mm = articulate(start.source, responder, start.scan_from_model).centres_mm
+    fitter = SurfaceFitter(edge_level(scan, centres_mm, start.sign), CORTEX_MM[start.sign])
+    rounds = []
+    for source in [start.source, *([each for each in sources if each != start.source] or sources)]:
+        scan_from_model = following(source, centres_mm, start.scan_from_model)
+        rounds.append(confirm(articulate(source, responder, scan_from_model, thorough=True), fitter))
+        centres_mm = rounds[-1][0].centres_mm
+        if rounds[0][0].total < max(LEAST_SCORE, to_beat) - GAIN:
+            return ModelFit([], rounds[0][0].total, [])
+    choice, fits = pooled(rounds)
+    fits = fitter.together(fits)
+    doubts_mm = np.max([np.linalg.norm(each.centres_mm - choice.centres_mm, axis=0) for each, _ in rounds], axis=0)
+    return ModelFit(fits, choice.total, doubts_mm.tolist())
