@@ -50,18 +50,27 @@ def _landing(source: Grid, source_from_grid: Transform, grid: Grid) -> Box:
     return grid.box_around(coarse.points()[:, hits] if hits.any() else corners_mm, step_mm)
 
 
+def mean_shares(carried: Sequence[Shares], grid: Grid, margin_mm: float = 0.0) -> dict[int, Volume]:
+    """Each label's mean share over the atlases, with a margin of background."""
+    means = {}
+    for value in sorted({value for shares in carried for value in shares}):
+        parts = [shares[value] for shares in carried if value in shares]
+        around = grid.cropped(grid.box_around(np.hstack([part.grid.corners_mm for part in parts]), margin_mm))
+        total = np.zeros(around.shape, np.float32)
+        for part in parts:
+            total[around.box_around(part.grid.corners_mm)] += part.array
+        means[value] = Volume(total / len(carried), around)
+    return means
+
+
 def vote(carried: Sequence[Shares], grid: Grid, segments: Mapping[int, Segment]) -> LabelMap:
-    """Each voxel takes the label, or background, with the largest total share. Shares may be weighted, with mean 1."""
+    """Each voxel takes the label, or background, with the largest mean share."""
     winner = np.zeros(grid.shape, np.min_scalar_type(max(segments)))
     best, labelled = np.zeros((2, *grid.shape), np.float32)
-    for value in segments:
-        if parts := [shares[value] for shares in carried if value in shares]:
-            box = grid.box_around(np.hstack([part.grid.corners_mm for part in parts]))
-            total = np.zeros(winner[box].shape, np.float32)
-            for part in parts:
-                total[grid.cropped(box).box_around(part.grid.corners_mm)] += part.array
-            winner[box][total > best[box]] = value
-            np.maximum(best[box], total, out=best[box])
-            labelled[box] += total
-    winner[best <= len(carried) - labelled] = 0
+    for value, share in mean_shares(carried, grid).items():
+        box = grid.box_around(share.grid.corners_mm)
+        winner[box][share.array > best[box]] = value
+        np.maximum(best[box], share.array, out=best[box])
+        labelled[box] += share.array
+    winner[best <= 1 - labelled] = 0
     return LabelMap(winner, grid, segments)

@@ -14,7 +14,7 @@ from arthroquant.registration.transform import Transform
 
 PATCH_VOXELS = 1.5
 SHARPNESS = 2
-RIDGE = 0.1  # As a share of the mean error: keeps the weights finite where atlases err alike.
+RIDGE = 0.4  # As a share of the mean error: keeps the weights finite where atlases err alike.
 
 
 def weighted_jointly(

@@ -24,7 +24,7 @@ CARPALS = {
     8: Segment("Hamate", (0, 170, 127), BONE),
 }
 """The thesis's values and colours."""
-EDEMA_SEGMENT = Segment("Edema", (255, 245, 200), EDEMA)
+EDEMA_SEGMENT = Segment("Edema", (255, 80, 150), EDEMA)
 MOST_BONES = 64
 
 

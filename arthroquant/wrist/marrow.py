@@ -8,20 +8,24 @@ from arthroquant.imaging.resample import blur, separable
 from arthroquant.imaging.volume import Array
 
 SMOOTHING_MM = 0.5
-FIELD_SHARE = 0.35  # Normal marrow may vary over this share of the bones' spread in space, as coils and shims do.
-FIELD_ROUNDS = 6
-NORMAL_SPREADS = 1.2  # Marrow further than this above the field does not shape it.
-MARROW_SPREAD = 0.22
-BELOW, SHRINK = 2.0, 0.1
-FATTY, FATTY_SPREADS = 0.75, 3.0
 SURROUNDINGS_MM = 4.0
-LEAST_SPREAD = 0.13  # As a share of how much brighter than marrow the bright soft tissue around the bones is.
-SURFACE_MM = 0.8
-PURE = 0.75
-REACH_MM = 1.2  # From how far pure marrow speaks for a voxel at the surface.
-BORROWED = 1.5
-PLATEAU_MM, HALF = 2.5, 0.45
-CORTEX = 0.66
+
+# One standard deviation of normal marrow is the largest of its noise and these two.
+MARROW_SPREAD = 0.22  # As a share of its signal.
+LEAST_SPREAD = 0.13  # As a share of how much brighter the bright soft tissue around the bones is.
+
+# The field of normal marrow.
+FIELD_SHARE = 0.35  # It may vary over this share of the bones' spread in space, as coils and shims do.
+FIELD_ROUNDS = 6
+BELOW, NORMAL_SPREADS = 2.0, 1.2  # Marrow further below or above the field does not shape it.
+FATTY, FATTY_SPREADS = 0.75, 3.0  # Unless it is nearly as bright as fat on T1: that is uneven fat suppression.
+SHRINK = 0.1  # Where little marrow agrees, the field returns to the common level.
+
+# The surface of a bone, and of a lesion.
+SURFACE_MM = 0.8  # The blur of the scan and of the labels together.
+PURE, CORTEX = 0.75, 0.66  # Shares of its own bone above which a voxel is pure marrow, and below which it is cortex.
+REACH_MM, BORROWED = 1.2, 1.5  # From how far pure marrow speaks for a voxel at the surface, and how loudly.
+PLATEAU_MM, HALF = 2.5, 0.43
 
 
 def judge_marrow(post: Array, t1_over_fat: Array, bones: LabelMap, seen: Array) -> tuple[Array, dict[int, float]]:

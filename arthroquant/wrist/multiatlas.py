@@ -9,7 +9,7 @@ import numpy as np
 from arthroquant.imaging.labels import LabelMap
 from arthroquant.imaging.volume import Volume
 from arthroquant.parallel import map_threads
-from arthroquant.registration.carry import carry, vote
+from arthroquant.registration.carry import carry, mean_shares, vote
 from arthroquant.registration.engine import Registration, align, deform
 from arthroquant.registration.fusion import weighted_jointly
 from arthroquant.registration.landmarks import fit_similarity
@@ -17,6 +17,7 @@ from arthroquant.registration.parameters import RegistrationParameters
 from arthroquant.registration.pyramid import Pyramid
 from arthroquant.wrist.atlas import Atlas
 from arthroquant.wrist.bones import centres_mm
+from arthroquant.wrist.boundary import refine_boundaries
 from arthroquant.wrist.parameters import WristParameters
 
 SURE_PLACEMENT = 0.35  # Affine quality below which every pose is searched.
@@ -86,4 +87,6 @@ def fuse(scan: Volume, fitted: Sequence[FittedAtlas], parameters: WristParameter
     carried = map_threads(lambda at: carry(prepared[at][1], transforms[at], scan.grid), range(len(fitted)))
     if parameters.fusion == "joint" or (parameters.fusion == "auto" and parameters.method != "thesis"):
         carried = weighted_jointly(fitted[0].scan, [levels for levels, _ in prepared], transforms, carried)
+    if parameters.method != "thesis":
+        carried = [refine_boundaries(mean_shares(carried, scan.grid, 1.0), scan)]
     return vote(carried, scan.grid, fitted[0].atlas.bones.segments)

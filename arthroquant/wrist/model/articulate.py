@@ -23,7 +23,11 @@ PROXIMAL_ROW = range(4)  # These turn the furthest as the wrist bends.
 # What each departure from the model costs, against a score of about 0.7 for a bone that fits.
 TURN_COST = 0.15  # per squared radian
 DISTANCE_COST, SHIFT_COST = 0.001, 0.0002  # per squared millimetre, between neighbours
-SIZE_COST = 0.3  # per squared logarithm of the volume ratio
+# Ligaments: how many millimetres neighbours slip freely, and the cost per squared millimetre beyond that.
+PLAY_MM, TETHER_COST = 7.0, 0.003
+PISIFORM_PLAY_MM, PISIFORM_TETHER_COST = 3.0, 0.025
+TRIQUETRUM, PISIFORM = 2, 3
+SIZE_COST = 0.7  # per squared logarithm of the volume ratio
 OVERLAP_COST = 1.5  # for a bone that is wholly inside another
 CONTRAST_WORTH, NO_CONTRAST = 1.2, 0.7
 NEIGHBOUR_MM = 22.0
@@ -79,12 +83,8 @@ def confirm(choice: Choice, fitter: SurfaceFitter) -> tuple[Choice, list[list[Fi
         count = TRIALS if choice.expected[bone].shaft_mm is None else TRIALS // 4
         return [fitter.trial(choice.shapes[bone][at]) for at in likeliest[bone, :count]] * (TRIALS // count)
 
-    def score(fit: Fit) -> float:
-        growth = np.log(abs(np.linalg.det(fit.shape.axes_mm) / np.linalg.det(fit.start.axes_mm)))
-        return float(CONTRAST_WORTH * (fit.contrast - NO_CONTRAST) - SIZE_COST * growth**2)
-
     fits = map_threads(trials, range(len(likeliest)))
-    scores = np.array([list(map(score, each)) for each in fits]) + 0.3 * np.take_along_axis(choice.scores, likeliest, 1)
+    scores = np.array([list(map(_score, each)) for each in fits]) + 0.3 * np.take_along_axis(choice.scores, likeliest, 1)
     return _choose(choice.expected, [[fit.shape for fit in each] for each in fits], scores), fits
 
 
@@ -95,6 +95,27 @@ def pooled(rounds: Sequence[tuple[Choice, list[list[Fit]]]]) -> tuple[Choice, li
     scores = np.hstack([choice.scores for choice, _ in rounds])
     choice = _choose(best.expected, [[fit.shape for fit in each] for each in fits], scores)
     return choice, [each[at] for each, at in zip(fits, choice.chosen, strict=True)]
+
+
+def seat_pisiform(choice: Choice, fits: Sequence[Fit], fitter: SurfaceFitter) -> list[Fit]:
+    """Seek the pisiform again on the triquetrum, where it glides: pockets of fat nearby look just like it."""
+    expected, triquetrum = choice.expected[PISIFORM], fits[TRIQUETRUM].shape
+    seat_mm = triquetrum.centre_mm + expected.centre_mm - choice.expected[TRIQUETRUM].centre_mm
+    shifts_mm = PISIFORM_PLAY_MM * np.vstack([np.zeros(3), np.eye(3), -np.eye(3)])
+    starts = [expected.moved(affine(np.eye(3), seat_mm - expected.centre_mm + shift)) for shift in shifts_mm]
+
+    def worth(fit: Fit) -> float:
+        slip_mm = max(float(np.linalg.norm(fit.shape.centre_mm - seat_mm)) - PISIFORM_PLAY_MM, 0)
+        core = np.linalg.solve(triquetrum.axes_mm, fit.shape.axes_mm @ _CORE + (fit.shape.centre_mm - triquetrum.centre_mm)[:, None])
+        return float(_score(fit) - PISIFORM_TETHER_COST * slip_mm**2 - OVERLAP_COST * ((core**2).sum(axis=0) < 1).mean())
+
+    best = max([fits[PISIFORM], *map_threads(fitter.trial, starts)], key=worth)
+    return [*fits[:PISIFORM], best, *fits[PISIFORM + 1 :]]
+
+
+def _score(fit: Fit) -> float:
+    growth = np.log(abs(np.linalg.det(fit.shape.axes_mm) / np.linalg.det(fit.start.axes_mm)))
+    return float(CONTRAST_WORTH * (fit.contrast - NO_CONTRAST) - SIZE_COST * growth**2)
 
 
 def _peaks(scores: Array, shifts_mm: Array) -> list[int]:
@@ -123,9 +144,9 @@ def _choose(expected: Sequence[Shape], shapes: Sequence[Sequence[Shape]], scores
         rest = expected[first].centre_mm - expected[second].centre_mm
         if (length := np.linalg.norm(rest)) < 1.8 * NEIGHBOUR_MM:
             found = centres[first][:, None] - centres[second]
-            strain = DISTANCE_COST * (np.linalg.norm(found, axis=2) - length) ** 2 + SHIFT_COST * (
-                (found - rest) ** 2
-            ).sum(axis=2)
+            slip_mm = np.linalg.norm(found - rest, axis=2)
+            strain = DISTANCE_COST * (np.linalg.norm(found, axis=2) - length) ** 2 + SHIFT_COST * slip_mm**2
+            strain += TETHER_COST * np.maximum(slip_mm - PLAY_MM, 0) ** 2
             overlap = np.maximum(inside(first, second), inside(second, first).T)
             costs[first, second] = np.exp(-((length / NEIGHBOUR_MM) ** 2)) * strain + OVERLAP_COST * overlap
             costs[second, first] = costs[first, second].T

@@ -11,16 +11,18 @@ from arthroquant.imaging.resample import rescale
 from arthroquant.imaging.volume import Array, Grid, Volume
 from arthroquant.registration.pyramid import Feature, Pyramid, normalise_locally
 from arthroquant.wrist.bones import CARPALS
-from arthroquant.wrist.model.articulate import articulate, confirm, pooled
+from arthroquant.wrist.model.articulate import articulate, confirm, pooled, seat_pisiform
 from arthroquant.wrist.model.locate import NO_WRIST, PROBE_MM, Placement, following, placements, tissue_levels
 from arthroquant.wrist.model.probes import Responder
 from arthroquant.wrist.model.shapes import anatomies, draw
 from arthroquant.wrist.model.surface import Fit, SurfaceFitter
 
-SURE = 0.6  # A fit this good ends the search through poses and contrasts.
-LEAST_SCORE = 0.5
+LIKELY = 0.6  # A fit this good settles whether the marrow is bright.
+MOST_ROUNDS, SAME_PLACE_MM = 3, 4.0
+SURE = 0.7  # A fit this good ends the search through poses and contrasts.
+LEAST_SCORE = 0.52
 GAIN = 0.12  # The most that further rounds add to the score of the first.
-PROMISING, RUNNERS_UP = 0.32, 3
+PROMISING, RUNNERS_UP = 0.33, 3
 EDGE_MM, EDGE_WINDOW_MM = 0.8, 4.0
 CORTEX_MM = {1: 0.5, -1: 0.2}  # Where marrow is dark, the cortex is too, and the edge seen is the bone's own.
 JOINT_SPACE_MM = 0.6
@@ -31,7 +33,9 @@ class ModelFit:
     fits: Sequence[Fit]
     """All 15 bones, in the order of their values."""
     score: float
-    doubts_mm: Sequence[float]
+    sign: int = 0
+    """1 for bright marrow, -1 for dark."""
+    doubts_mm: Sequence[float] = ()
     """How far from each bone another round of fitting put it."""
 
     def carpals(self, grid: Grid) -> LabelMap:
@@ -57,41 +61,46 @@ def edge_level(scan: Volume, around_mm: Array, sign: int) -> Volume:
 def fit_model(scan: Volume, sources: Sequence[str] | None = None) -> ModelFit:
     """The best fit in any pose, of either hand, with bright or dark marrow. `sources` limits the anatomies used."""
     levels, sources = tissue_levels(scan), sources or list(anatomies())
-    best = None
-    for start in _starts(levels, sources):
-        fit = _settle(scan, levels, start, sources, best.score if best else 0.0)
-        best = fit if best is None or fit.score > best.score else best
-        if best.score >= SURE:
-            break
-    if best is None or best.score < LEAST_SCORE:
-        raise InputError(NO_WRIST)
-    return best
-
-
-def _starts(levels: Pyramid, sources: Sequence[str]) -> Iterator[Placement]:
-    """A promising placement as soon as it is found; the best of the others once the searches are done."""
+    best, tried = ModelFit([], 0.0), list[Placement]()
     for coronal in (True, False):
-        waiting = []
-        for first, *others in placements(levels, sources, coronal=coronal):
-            if first.score >= PROMISING:
-                yield first
-            waiting += others if first.score >= PROMISING else [first, *others]
-        yield from sorted(waiting, key=lambda placement: -placement.score)[:RUNNERS_UP]
+        for start in _starts(levels, sources, coronal):
+            settled_sign = best.sign if best.score >= LIKELY else start.sign
+            if start.sign == settled_sign and not any(start.resembles(each) for each in tried):
+                tried.append(start)
+                best = max(best, _settle(scan, levels, start, sources, best.score), key=lambda fit: fit.score)
+            if best.score >= SURE:
+                break
+        if best.score >= LEAST_SCORE:
+            return best
+    raise InputError(NO_WRIST)
+
+
+def _starts(levels: Pyramid, sources: Sequence[str], coronal: bool) -> Iterator[Placement]:
+    """A promising placement as soon as it is found; the best of the others once the searches are done."""
+    waiting = []
+    for first, *others in placements(levels, sources, coronal=coronal):
+        if first.score >= PROMISING:
+            yield first
+        waiting += others if first.score >= PROMISING else [first, *others]
+    yield from sorted(waiting, key=lambda placement: -placement.score)[:RUNNERS_UP]
 
 
 def _settle(scan: Volume, levels: Pyramid, start: Placement, sources: Sequence[str], to_beat: float) -> ModelFit:
-    """Place and fit the bones; then again from that result, with each other anatomy; and keep the best of each bone."""
+    """Place and fit the bones, and again from that result with the next anatomy, until two rounds agree."""
     responder = Responder(levels.level(PROBE_MM, Feature.LOCAL), start.sign, 7)
     centres_mm = articulate(start.source, responder, start.scan_from_model).centres_mm
     fitter = SurfaceFitter(edge_level(scan, centres_mm, start.sign), CORTEX_MM[start.sign])
     rounds = []
-    for source in [start.source, *([each for each in sources if each != start.source] or sources)]:
+    for number in range(MOST_ROUNDS):
+        source = sources[(sources.index(start.source) + number) % len(sources)]
         scan_from_model = following(source, centres_mm, start.scan_from_model)
         rounds.append(confirm(articulate(source, responder, scan_from_model, thorough=True), fitter))
-        centres_mm = rounds[-1][0].centres_mm
-        if rounds[0][0].total < max(LEAST_SCORE, to_beat) - GAIN:
-            return ModelFit([], rounds[0][0].total, [])
-    choice, fits = pooled(rounds)
-    fits = fitter.together(fits)
-    doubts_mm = np.max([np.linalg.norm(each.centres_mm - choice.centres_mm, axis=0) for each, _ in rounds], axis=0)
-    return ModelFit(fits, choice.total, doubts_mm.tolist())
+        choice, fits = pooled(rounds[-2:])
+        centres_mm = choice.centres_mm
+        if choice.total < max(LEAST_SCORE, to_beat) - GAIN:
+            return ModelFit([], 0.0)
+        doubts_mm = np.max([np.linalg.norm(each.centres_mm - centres_mm, axis=0) for each, _ in rounds[-2:]], axis=0)
+        if number and doubts_mm[: len(CARPALS)].max() < SAME_PLACE_MM:
+            break
+    strains = 2 * (choice.scores - choice.margins)[range(len(fits)), choice.chosen]
+    return ModelFit(fitter.together(seat_pisiform(choice, fits, fitter)), choice.total, start.sign, [doubts_mm.tolist(), strains])

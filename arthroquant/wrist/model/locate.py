@@ -68,6 +68,14 @@ class Placement:
     sign: int
     """1 for bright marrow, -1 for dark."""
 
+    @property
+    def centres_mm(self) -> Array:
+        return apply_affine(self.scan_from_model, probes(self.source).centres_mm)
+
+    def resembles(self, other: "Placement") -> bool:
+        apart_mm = np.linalg.norm(self.centres_mm - other.centres_mm, axis=0)[: len(CARPALS)].mean()
+        return bool(self.sign == other.sign and apart_mm < 4.0)
+
 
 def placements(levels: Pyramid, sources: Sequence[str], *, coronal: bool) -> Iterator[list[Placement]]:
     """The best few placements of one search after another, from the likeliest to the least.
