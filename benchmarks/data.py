@@ -1,9 +1,13 @@
 """Where the benchmarks' data lie. Simulated cohorts are made on first use and kept."""
 
+import importlib.util
 import os
 import subprocess
 import sys
 from pathlib import Path
+
+import numpy as np
+import SimpleITK as sitk
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 CACHE = Path(os.environ.get("ARTHROQUANT_BENCHMARK_CACHE", Path(__file__).parent / "cache"))
@@ -21,6 +25,23 @@ def wrists(seed, count=23, anatomy="bodyparts3d"):
     options = ["--seed", seed, "--count", count, "--anatomy", SHARED / f"data/wrist-anatomy/{anatomy}.nrrd"]
     folder = _simulated("simulate_wrists.py", f"wrists-{anatomy}-{seed}", f"w{count - 1:02d}/truth.json", *options)
     return [folder / f"w{number:02d}" for number in range(count)]
+
+
+def wrist_simulator():
+    spec = importlib.util.spec_from_file_location("simulate_wrists", SHARED / "tools/simulate_wrists.py")
+    spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
+    return module, sitk.ReadImage(SHARED / "data/wrist-anatomy/bodyparts3d.nrrd")
+
+
+def isotropic_wrists(seed, count):
+    """As `wrists`, but 3D scans with voxels of 0.35 mm."""
+    simulator, anatomy = wrist_simulator()
+    simulator.SIZE, simulator.SPACING, simulator.SUBSLICES = (288, 288, 144), (0.35, 0.35, 0.35), 1
+    folders = [CACHE / f"wrists-isotropic-{seed}/w{number:02d}" for number in range(count)]
+    for number, folder in enumerate(folders):
+        if not (folder / "truth.json").exists():
+            simulator.write_exam(folder, anatomy, np.random.default_rng([seed, 200 + number]), number >= 3)
+    return folders
 
 
 def knees(seed):

@@ -14,7 +14,7 @@ from arthroquant.registration.graph.build import build, solve
 from arthroquant.registration.graph.cycles import cycle_errors_mm, cycle_weights, triangles
 from arthroquant.registration.graph.matrices import apart_mm
 from arthroquant.registration.graph.miniature import Miniature
-from arthroquant.registration.graph.parameters import GraphParameters
+from arthroquant.registration.graph.parameters import GraphParameters, QueryParameters
 from arthroquant.registration.graph.paths import Geodesics
 from arthroquant.registration.graph.poses import solve_poses
 from arthroquant.study.statistics import auc
@@ -30,32 +30,44 @@ def graph_of(name, seed):
 
 
 def accuracy(options):
-    for name in cohorts.SETS:
-        knees, folder = graph_of(name, options.seed), cohorts.folder_of(name, options.seed)
-        cases, points = cohorts.cohort(name, options.seed)
-        pairs, errors = some_pairs(len(points), options.pairs), {}
+    """The graph's methods, and `arthroquant register`."""
+    for name in options.sets:
+        knees, points = graph_of(name, options.seed), cohorts.cohort(name, options.seed)[1]
+        pairs = some_pairs(len(points), options.pairs)
         with serial_blas():
-            for method, query in COMPARED.items():
-                errors[method] = landmark_errors_mm(knees.graph, points, pairs, query)
-        for tool in (cohorts.engine, cohorts.greedy, cohorts.elastix):
-            errors[tool.__name__] = np.array(
-                [
-                    landmark_error_mm(cohorts.pair_matrix(tool, folder, cases[a], cases[b]), points[a], points[b])
-                    for a, b in pairs[: None if tool is cohorts.engine else options.peer_pairs]
-                ]
-            )
-        errors["consensus, all pairs"] = landmark_errors_mm(
-            knees.graph, points, some_pairs(len(points), len(points) ** 2), COMPARED["consensus"]
+            errors = {key: landmark_errors_mm(knees.graph, points, pairs, query) for key, query in COMPARED.items()}
+        print_table(
+            name, options.seed, errors | {"register": pair_errors_mm(cohorts.engine, name, options.seed, pairs)}
         )
-        print(f"\nSimulated knees, {name}: {len(knees.graph.ranks)} edges; doubtful: {knees.doubtful}\n")
-        print(f"| Method | Pairs | Mean | SD | Worst | Failed % | Default's mean there |\n|{'---|' * 7}")
-        for method, found in errors.items():
-            cells = [*summary(found).values(), errors["consensus, all pairs"][: len(found)].mean()]
-            print(f"| {method} | {cells[0]} | {' | '.join(f'{cell:.2f}' for cell in cells[1:])} |", flush=True)
+
+
+def peers(options):
+    for name in options.sets:
+        pairs = some_pairs(len(graph_of(name, options.seed).ids), options.peer_pairs)
+        tools = (cohorts.greedy, cohorts.elastix)
+        print_table(
+            name, options.seed, {tool.__name__: pair_errors_mm(tool, name, options.seed, pairs) for tool in tools}
+        )
+
+
+def pair_errors_mm(tool, name, seed, pairs):
+    (cases, points), folder = cohorts.cohort(name, seed), cohorts.folder_of(name, seed)
+    matrices = [cohorts.pair_matrix(tool, folder, cases[fixed], cases[moving]) for fixed, moving in pairs]
+    return np.array([landmark_error_mm(matrix, *points[pair]) for matrix, pair in zip(matrices, pairs, strict=True)])
+
+
+def print_table(name, seed, errors):
+    knees, points = graph_of(name, seed), cohorts.cohort(name, seed)[1]
+    default = landmark_errors_mm(knees.graph, points, some_pairs(len(points), len(points) ** 2), QueryParameters())
+    print(f"\nSimulated knees, {name}: {len(knees.graph.ranks)} edges; doubtful: {knees.doubtful}\n")
+    print(f"| Method | Pairs | Mean | SD | Worst | Failed % | Default's mean there |\n|{'---|' * 7}")
+    for method, found in (errors | {"default, all pairs": default}).items():
+        count, *cells = *summary(found).values(), default[: len(found)].mean()
+        print(f"| {method} | {count} | {' | '.join(f'{cell:.2f}' for cell in cells)} |", flush=True)
 
 
 def corruption(options):
-    for name in cohorts.SETS:
+    for name in options.sets:
         graph, points = graph_of(name, options.seed).graph, cohorts.cohort(name, options.seed)[1]
         edges, bad = corrupted(graph.edges, 0.1)
         spoilt = solve(graph.miniatures, graph.k, edges, graph.ranks, graph.before, graph.after)
@@ -107,10 +119,11 @@ def size(options):
 
 
 def main():
-    parts = {part.__name__: part for part in (size, accuracy, corruption, cost)}
+    parts = {part.__name__: part for part in (size, accuracy, peers, corruption, cost)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="+", choices=parts)
-    parser.add_argument("--seed", type=int, default=1, help="of the simulated cohort")
+    parser.add_argument("--seed", type=int, default=2, help="of the simulated cohort; 1 was used in development")
+    parser.add_argument("--sets", nargs="+", choices=cohorts.SETS, default=cohorts.SETS)
     parser.add_argument("--pairs", type=int, default=500)
     parser.add_argument("--peer-pairs", type=int, default=100)
     parser.add_argument("--scans", type=int, nargs="+", default=[2743, 10_000], help="of the large graphs")

@@ -4,7 +4,6 @@ import functools
 from dataclasses import replace
 
 import numpy as np
-import SimpleITK as sitk
 
 from arthroquant.imaging.io import load_scan, write_volume
 from arthroquant.imaging.resample import resample
@@ -56,17 +55,12 @@ def knee(name, seed, number, case):
     return replace(case, images={"dess": path}, labels=None), apply_affine(motion, points)
 
 
-def halved(path):
-    """Averaged to half size in plane, which leaves voxels of about 1 mm."""
-    return sitk.BinShrink(peers.read(path), [2, 2, 1])
-
-
 def greedy(fixed, moving):
-    return peers.greedy(halved(fixed), halved(moving), deformable=False, iterations="100x50x0")
+    return peers.greedy_knees(fixed, moving, deformable=False)
 
 
 def elastix(fixed, moving):
-    return peers.elastix(halved(fixed), halved(moving), stages=["rigid", "affine"])
+    return peers.elastix(peers.halved(fixed), peers.halved(moving), stages=["rigid", "affine"])
 
 
 def engine(fixed, moving):

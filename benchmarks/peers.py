@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import subprocess
 import tempfile
 from pathlib import Path
 
@@ -39,6 +40,15 @@ def greedy(fixed, moving, *, deformable, iterations):
     tool.execute(f"{common} -it matrix -o warp", warp=None, **quiet)
     field = sitk.DisplacementFieldTransform(sitk.Cast(tool["warp"], sitk.sitkVectorFloat64))
     return sitk.CompositeTransform([linear, field])
+
+
+def halved(path):
+    """A knee, averaged to half size in plane."""
+    return sitk.BinShrink(read(path), [2, 2, 1])
+
+
+def greedy_knees(fixed, moving, *, deformable):
+    return greedy(halved(fixed), halved(moving), deformable=deformable, iterations="100x50x0")
 
 
 def elastix(fixed, moving, *, stages, grid_mm=10.0):
@@ -81,6 +91,17 @@ def ants_syn(fixed, moving):
         warp, matrix = result["fwdtransforms"]
         field = sitk.DisplacementFieldTransform(sitk.ReadImage(warp, sitk.sitkVectorFloat64))
         return sitk.CompositeTransform([sitk.ReadTransform(matrix), field])
+
+
+def pymskt(python, labels):
+    """Its seconds, and its vertices with their thickness. It needs an environment of its own."""
+    with tempfile.TemporaryDirectory() as folder:
+        out = Path(folder) / "pymskt.npz"
+        subprocess.run(
+            [python, Path(__file__).with_name("pymskt_thickness.py"), labels, out], check=True, capture_output=True
+        )
+        with np.load(out) as arrays:
+            return dict(arrays)
 
 
 def vote(scan, labelled):

@@ -108,8 +108,7 @@ def knees(options):
         return register(reference.images["dess"], case.images["dess"], parameters).moving_from_fixed.to_itk()
 
     def greedy(deformable, case):
-        fixed, moving = (sitk.BinShrink(peers.read(each.images["dess"]), [2, 2, 1]) for each in (reference, case))
-        return peers.greedy(fixed, moving, deformable=deformable, iterations="100x50x0")
+        return peers.greedy_knees(reference.images["dess"], case.images["dess"], deformable=deformable)
 
     def elastix(stages, case):
         return peers.elastix(*(peers.read(each.images["dess"]) for each in (reference, case)), stages=stages)
@@ -130,7 +129,7 @@ def main():
     parts = {part.__name__: part for part in (wrists, hippocampi, knees)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
-    parser.add_argument("--seed", type=int, default=1, help="of the simulated cohorts")
+    parser.add_argument("--seed", type=int, default=2, help="of the simulated cohorts; 1 was used in development")
     parser.add_argument("--cases", type=int, help="by default, all")
     parser.add_argument("--slow", type=int, default=2, help="scales how many cases the slowest peers get")
     options = parser.parse_args()

@@ -1,6 +1,5 @@
 """Thickness beside pymskt's: python -m benchmarks.thickness PYTHON_WITH_MSKT [shell p1 ... p6]."""
 
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -12,6 +11,7 @@ from arthroquant.imaging.io import write_volume
 from arthroquant.imaging.volume import Volume, apply_affine
 from arthroquant.knee.morphometry.measure import measure_knee
 from arthroquant.knee.schemes import TIBIAL_CARTILAGE, load_tissues
+from benchmarks import peers
 from benchmarks.data import SHARED
 from benchmarks.shells import shell_knee
 from benchmarks.timing import print_table, timed
@@ -21,18 +21,16 @@ def compared(python, name, folder):
     """Both read the same file. pymskt's thickness is taken at its vertex nearest to each cell of our regions."""
     path = SHARED / f"data/knee-oai-visits/{name}_00m.nii.gz"
     tissues = shell_knee(2.0) if name == "shell" else load_tissues(path, "uq")
-    labels, out = folder / "labels.nrrd", folder / "pymskt.npz"
+    labels = folder / "labels.nrrd"
     write_volume(Volume(tissues.array * (tissues.array <= TIBIAL_CARTILAGE), tissues.grid), labels)
     result, seconds = timed(lambda: measure_knee(labels, "right", scheme="oai-zib"))
-    subprocess.run([python, Path(__file__).with_name("pymskt_thickness.py"), labels, out], check=True)
-    pairs, areas_mm2 = [], []
-    with np.load(out) as peer:
-        for part, vertices in zip(result.parts, (peer["femur"], peer["tibia"]), strict=True):
-            cells = part.regions > 0
-            points_mm = apply_affine(result.world_from_knee, part.surface.points_mm[:, cells])
-            pairs.append([part.thickness_mm[cells], vertices[KDTree(vertices[:, :3]).query(points_mm.T)[1], 3]])
-            areas_mm2.append(part.surface.area_mm2[cells])
-        peer_seconds = float(peer["seconds"])
+    peer, pairs, areas_mm2 = peers.pymskt(python, labels), [], []
+    for part, vertices in zip(result.parts, (peer["femur"], peer["tibia"]), strict=True):
+        cells = part.regions > 0
+        points_mm = apply_affine(result.world_from_knee, part.surface.points_mm[:, cells])
+        pairs.append([part.thickness_mm[cells], vertices[KDTree(vertices[:, :3]).query(points_mm.T)[1], 3]])
+        areas_mm2.append(part.surface.area_mm2[cells])
+    peer_seconds = float(peer["seconds"])
     both = np.hstack(pairs)
     means_mm = np.average(both, axis=1, weights=np.concatenate(areas_mm2))
     apart_mm = np.median(abs(both[0] - both[1]))

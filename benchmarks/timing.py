@@ -1,8 +1,22 @@
 """Running methods side by side, and printing the comparison."""
 
 import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
+
+
+@dataclass(frozen=True)
+class Feature:
+    """One job through each interface that has it. `python` and `logic` get a path to write to; `peer` gives seconds."""
+
+    name: str
+    python: Callable | None = None
+    words: Sequence = ()
+    logic: Callable | None = None
+    peer: Callable | None = None
+    suffix: str = ""
 
 
 def timed(work, *arguments):

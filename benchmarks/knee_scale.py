@@ -1,14 +1,9 @@
-"""Time and memory of knee training and scoring: beside greedy, and on large synthetic cohorts."""
+"""Time and memory of the steps of knee training after alignment, on large synthetic cohorts."""
 
 import argparse
 import resource
-import subprocess
-import sys
-import tempfile
-from pathlib import Path
 
 import numpy as np
-import SimpleITK as sitk
 
 from arthroquant.knee.design import Design
 from arthroquant.knee.learning import learn
@@ -16,43 +11,9 @@ from arthroquant.knee.manifold import Appearance
 from arthroquant.knee.parameters import KneeParameters
 from arthroquant.knee.regions import MEMBERS, REGIONS
 from arthroquant.parallel import serial_blas
-from arthroquant.study.cohort import read_cohort
-from benchmarks import data, peers
 from benchmarks.timing import timed
 
 REGION_VOXELS, MAPS_SHAPE = 2400, (6, 27_000)  # As for the simulated knees.
-
-
-def command(*words):
-    """Seconds from the start of the process to its end."""
-    line = [sys.executable, "-m", "arthroquant", "knee", *map(str, words)]
-    return timed(lambda: subprocess.run(line, check=True))[1]
-
-
-def greedy(fixed, moving):
-    """Seconds from files to transform."""
-
-    def work():
-        scans = (sitk.BinShrink(peers.read(path), [2, 2, 1]) for path in (fixed, moving))
-        peers.greedy(*scans, deformable=True, iterations="100x50x0")
-
-    return timed(work)[1]
-
-
-def beside_greedy(options):
-    table = data.knees(options.seed)
-    first, *others = cases = read_cohort(table)
-    full = [case.images["dess"] for case in read_cohort(data.full_size_knees(3))]
-    with tempfile.TemporaryDirectory() as folder:
-        model = Path(folder) / "model"
-        ours = command("train", table, "--scheme", "casnet", "--out", model)
-        theirs = len(cases) * np.mean([greedy(first.images["dess"], case.images["dess"]) for case in others[:4]])
-        print(
-            f"Training on {len(cases)} knees: {ours:.0f} s; greedy, from 4 pairs: {theirs:.0f} s; {ours / theirs:.2f}"
-        )
-        scoring = ("score", "--model", model, "--side", "left", "--out", Path(folder) / "knee")
-        ours, theirs = command(*scoring, "--scan", f"dess={full[1]}"), greedy(*full)
-        print(f"One full-size knee: {ours:.1f} s; greedy: {theirs:.1f} s; {ours / theirs:.2f}")
 
 
 def after_alignment(options):
@@ -83,15 +44,11 @@ def after_alignment(options):
 
 
 def main():
-    parts = {"greedy": beside_greedy, "scale": after_alignment}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=parts)
-    parser.add_argument("--seed", type=int, default=1, help="of the simulated cohort")
     parser.add_argument("--knees", type=int, default=1131)
     parser.add_argument("--folds", type=int, default=20)
     parser.add_argument("--regions", nargs="+", default=list(MEMBERS), help="All must be among them")
-    options = parser.parse_args()
-    parts[options.part](options)
+    after_alignment(parser.parse_args())
 
 
 if __name__ == "__main__":
