@@ -65,7 +65,9 @@ def test_gain_and_coil_shading_change_little(wrist, scored, rescore, seed):
     rng = np.random.default_rng(seed)
     offsets = wrist.post.grid.points(affine(np.eye(3), -wrist.post.grid.centre_mm))
     shading = np.exp(np.tensordot(rotation_matrix(rng.normal(0, 1, 3))[0] / 120, offsets, 1)) * 10 ** rng.uniform(-3, 3)
-    assert abs(percents(rescore(post=replace(wrist.post, array=wrist.post.array * shading))) - percents(scored)).max() < 3
+    assert (
+        abs(percents(rescore(post=replace(wrist.post, array=wrist.post.array * shading))) - percents(scored)).max() < 3
+    )
 
 
 def test_a_mirrored_and_reordered_exam_scores_the_same(wrist, scored):
@@ -88,7 +90,9 @@ def test_a_bone_that_is_edematous_throughout_is_judged_by_the_others():
 
 def test_erosions_and_cysts_are_left_out(tmp_path, wrist, scored, rescore):
     lesion = (blur(scored.edema.array, (0.5, 3, 3)) > 0.05) & (wrist.bones.array == 1)
-    image = sitk.Compose([to_itk(replace(wrist.bones, array=each.astype(np.uint8))) for each in (lesion, wrist.bones.array)])
+    image = sitk.Compose(
+        [to_itk(replace(wrist.bones, array=each.astype(np.uint8))) for each in (lesion, wrist.bones.array)]
+    )
     layers = [("Cyst 1", 0, 1), *((segment.name, 1, value) for value, segment in CARPALS.items())]
     for number, layer in enumerate(layers):
         for field, text in zip(("Name", "Layer", "LabelValue"), layer, strict=True):
@@ -97,7 +101,9 @@ def test_erosions_and_cysts_are_left_out(tmp_path, wrist, scored, rescore):
     result = rescore(bones=tmp_path / "bones.seg.nrrd")
     assert [score.bone for score in result.scores] == list(wrist.edema_percent)
     assert result.scores[0].edema_percent < 2 < scored.scores[0].edema_percent
-    assert result.scores[0].volume_mm3 == pytest.approx(scored.scores[0].volume_mm3 - lesion.sum() * wrist.t1.grid.voxel_mm3)
+    assert result.scores[0].volume_mm3 == pytest.approx(
+        scored.scores[0].volume_mm3 - lesion.sum() * wrist.t1.grid.voxel_mm3
+    )
 
 
 @pytest.mark.parametrize("scan", ["t1", "post"])

@@ -22,7 +22,6 @@ def run_demo(options: argparse.Namespace) -> None:
 
     from arthroquant.cli.main import parser
     from arthroquant.imaging.io import write_volume
-    from arthroquant.imaging.labels import write_labels
     from arthroquant.knee.example import example_knee, write_example_cohort
     from arthroquant.study.folder import Run, result_folder
     from arthroquant.wrist.example import EXAMPLE_EDEMA, example_wrist
@@ -36,19 +35,13 @@ def run_demo(options: argparse.Namespace) -> None:
         show(options, note=f"Simulating scans. The commands below run in {options.out}.")
         inputs = Path("inputs")
         inputs.mkdir()
-        for number in (1, 2, 3):
-            healthy = example_wrist(number)
-            write_volume(healthy.t1, inputs / f"healthy{number}.nrrd")
-            write_labels(healthy.bones, inputs / f"healthy{number}.seg.nrrd")
         wrist = example_wrist(0, EXAMPLE_EDEMA)
         write_volume(wrist.t1, inputs / "t1.nrrd")
         write_volume(wrist.post, inputs / "post.nrrd")
         write_example_cohort(inputs / "knees")
         write_volume(example_knee(999, kl=3).scan, inputs / "new-knee.nrrd")
 
-        pairs = " ".join(f"--pair inputs/healthy{number}.nrrd inputs/healthy{number}.seg.nrrd" for number in (1, 2, 3))
-        run(f"wrist atlas {pairs} --side right --out wrist-atlas")
-        run("wrist score --t1 inputs/t1.nrrd --post inputs/post.nrrd --atlas wrist-atlas --out wrist")
+        run("wrist score --t1 inputs/t1.nrrd --post inputs/post.nrrd --out wrist")
         drawn = ", ".join(f"{bone} {percent:.0f}%" for bone, percent in wrist.edema_percent.items() if percent)
         show(options, note=f"The edema that was drawn: {drawn}.")
         run("knee train inputs/knees/cohort.csv --out knee-model")

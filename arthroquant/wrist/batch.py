@@ -57,7 +57,7 @@ class WristAnalysis(Analysis):
             {"scores": result.rows, "total": [result.total]},
             summary,
             overlay(result.post.moved(np.linalg.inv(result.post_from_t1)), [result.bones, result.edema], slices=1),
-            [*doubts, *checks.get("doubts", ())],
+            doubts,
         )
 
     def read_correction(self, labels: ImageLike, case: Case) -> LabelMap:

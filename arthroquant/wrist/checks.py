@@ -49,7 +49,11 @@ class Tissues:
         inside = blur(self.bones.array > 0, np.maximum(1.0 / grid.spacing_mm, 0.5))
         self.marrow = (inside > 0.85 * inside.max()) & (covered > 0.99)
         self.outside = (inside < 0.1) & (covered > 0.99)
-        self.near = (inside < 0.3) & (covered > 0.99) & (blur(self.bones.array > 0, np.maximum(1.6 / grid.spacing_mm, 0.5)) > 0.04)
+        self.near = (
+            (inside < 0.3)
+            & (covered > 0.99)
+            & (blur(self.bones.array > 0, np.maximum(1.6 / grid.spacing_mm, 0.5)) > 0.04)
+        )
         if not (self.marrow.any() and self.near.any()):
             raise InputError("The fat-suppressed scan does not show the bones and the tissue around them.")
 

@@ -22,10 +22,9 @@ APART_MM = 3.6  # Between two proposals of one bone.
 PROXIMAL_ROW = range(4)  # These turn the furthest as the wrist bends.
 # What each departure from the model costs, against a score of about 0.7 for a bone that fits.
 TURN_COST = 0.15  # per squared radian
-DISTANCE_COST, SHIFT_COST = 0.001, 0.0002  # per squared millimetre, between neighbours
-# Ligaments: how many millimetres neighbours slip freely, and the cost per squared millimetre beyond that.
-PLAY_MM, TETHER_COST = 7.0, 0.003
-PISIFORM_PLAY_MM, PISIFORM_TETHER_COST = 3.0, 0.025
+DISTANCE_COST, SHIFT_COST = 0.001, 0.0015  # per squared millimetre, between neighbours
+PROBED_SHIFT_COST = 0.0002  # Probes tell less than surfaces do, and would be overruled.
+PISIFORM_PLAY_MM, PISIFORM_TETHER_COST = 3.0, 0.025  # It slips this far freely; then per squared millimetre.
 TRIQUETRUM, PISIFORM = 2, 3
 SIZE_COST = 0.7  # per squared logarithm of the volume ratio
 OVERLAP_COST = 1.5  # for a bone that is wholly inside another
@@ -72,7 +71,7 @@ def articulate(source: str, responder: Responder, scan_from_model: Array, *, tho
         return [anatomy[bone].moved(move) for move in moves], response[best, peaks]
 
     shapes, scores = zip(*map_threads(propose, range(len(anatomy))), strict=True)
-    return _choose([shape.moved(scan_from_model) for shape in anatomy], shapes, np.array(scores))
+    return _choose([shape.moved(scan_from_model) for shape in anatomy], shapes, np.array(scores), PROBED_SHIFT_COST)
 
 
 def confirm(choice: Choice, fitter: SurfaceFitter) -> tuple[Choice, list[list[Fit]]]:
@@ -84,7 +83,9 @@ def confirm(choice: Choice, fitter: SurfaceFitter) -> tuple[Choice, list[list[Fi
         return [fitter.trial(choice.shapes[bone][at]) for at in likeliest[bone, :count]] * (TRIALS // count)
 
     fits = map_threads(trials, range(len(likeliest)))
-    scores = np.array([list(map(_score, each)) for each in fits]) + 0.3 * np.take_along_axis(choice.scores, likeliest, 1)
+    scores = np.array([list(map(_score, each)) for each in fits]) + 0.3 * np.take_along_axis(
+        choice.scores, likeliest, 1
+    )
     return _choose(choice.expected, [[fit.shape for fit in each] for each in fits], scores), fits
 
 
@@ -106,8 +107,12 @@ def seat_pisiform(choice: Choice, fits: Sequence[Fit], fitter: SurfaceFitter) ->
 
     def worth(fit: Fit) -> float:
         slip_mm = max(float(np.linalg.norm(fit.shape.centre_mm - seat_mm)) - PISIFORM_PLAY_MM, 0)
-        core = np.linalg.solve(triquetrum.axes_mm, fit.shape.axes_mm @ _CORE + (fit.shape.centre_mm - triquetrum.centre_mm)[:, None])
-        return float(_score(fit) - PISIFORM_TETHER_COST * slip_mm**2 - OVERLAP_COST * ((core**2).sum(axis=0) < 1).mean())
+        core = np.linalg.solve(
+            triquetrum.axes_mm, fit.shape.axes_mm @ _CORE + (fit.shape.centre_mm - triquetrum.centre_mm)[:, None]
+        )
+        return float(
+            _score(fit) - PISIFORM_TETHER_COST * slip_mm**2 - OVERLAP_COST * ((core**2).sum(axis=0) < 1).mean()
+        )
 
     best = max([fits[PISIFORM], *map_threads(fitter.trial, starts)], key=worth)
     return [*fits[:PISIFORM], best, *fits[PISIFORM + 1 :]]
@@ -127,7 +132,9 @@ def _peaks(scores: Array, shifts_mm: Array) -> list[int]:
     return peaks
 
 
-def _choose(expected: Sequence[Shape], shapes: Sequence[Sequence[Shape]], scores: Array) -> Choice:
+def _choose(
+    expected: Sequence[Shape], shapes: Sequence[Sequence[Shape]], scores: Array, shift_cost: float = SHIFT_COST
+) -> Choice:
     bones, count = scores.shape
     centres = np.array([[shape.centre_mm for shape in each] for each in shapes], np.float32)
     axes = np.array([[shape.axes_mm for shape in each] for each in shapes], np.float32)
@@ -145,8 +152,7 @@ def _choose(expected: Sequence[Shape], shapes: Sequence[Sequence[Shape]], scores
         if (length := np.linalg.norm(rest)) < 1.8 * NEIGHBOUR_MM:
             found = centres[first][:, None] - centres[second]
             slip_mm = np.linalg.norm(found - rest, axis=2)
-            strain = DISTANCE_COST * (np.linalg.norm(found, axis=2) - length) ** 2 + SHIFT_COST * slip_mm**2
-            strain += TETHER_COST * np.maximum(slip_mm - PLAY_MM, 0) ** 2
+            strain = DISTANCE_COST * (np.linalg.norm(found, axis=2) - length) ** 2 + shift_cost * slip_mm**2
             overlap = np.maximum(inside(first, second), inside(second, first).T)
             costs[first, second] = np.exp(-((length / NEIGHBOUR_MM) ** 2)) * strain + OVERLAP_COST * overlap
             costs[second, first] = costs[first, second].T

@@ -11,16 +11,16 @@ from arthroquant.imaging.resample import rescale
 from arthroquant.imaging.volume import Array, Grid, Volume
 from arthroquant.registration.pyramid import Feature, Pyramid, normalise_locally
 from arthroquant.wrist.bones import CARPALS
-from arthroquant.wrist.model.articulate import articulate, confirm, pooled, seat_pisiform
+from arthroquant.wrist.model.articulate import PISIFORM, articulate, confirm, pooled, seat_pisiform
 from arthroquant.wrist.model.locate import NO_WRIST, PROBE_MM, Placement, following, placements, tissue_levels
 from arthroquant.wrist.model.probes import Responder
 from arthroquant.wrist.model.shapes import anatomies, draw
 from arthroquant.wrist.model.surface import Fit, SurfaceFitter
 
-LIKELY = 0.6  # A fit this good settles whether the marrow is bright.
+LIKELY = 0.48  # A fit this good settles whether the marrow is bright.
 MOST_ROUNDS, SAME_PLACE_MM = 3, 4.0
-SURE = 0.7  # A fit this good ends the search through poses and contrasts.
-LEAST_SCORE = 0.52
+SURE = 0.56  # A fit this good ends the search through poses and contrasts.
+LEAST_SCORE = 0.42
 GAIN = 0.12  # The most that further rounds add to the score of the first.
 PROMISING, RUNNERS_UP = 0.33, 3
 EDGE_MM, EDGE_WINDOW_MM = 0.8, 4.0
@@ -100,7 +100,9 @@ def _settle(scan: Volume, levels: Pyramid, start: Placement, sources: Sequence[s
         if choice.total < max(LEAST_SCORE, to_beat) - GAIN:
             return ModelFit([], 0.0)
         doubts_mm = np.max([np.linalg.norm(each.centres_mm - centres_mm, axis=0) for each, _ in rounds[-2:]], axis=0)
-        if number and doubts_mm[: len(CARPALS)].max() < SAME_PLACE_MM:
+        if number and np.delete(doubts_mm[: len(CARPALS)], PISIFORM).max() < SAME_PLACE_MM:
             break
     strains = 2 * (choice.scores - choice.margins)[range(len(fits)), choice.chosen]
-    return ModelFit(fitter.together(seat_pisiform(choice, fits, fitter)), choice.total, start.sign, [doubts_mm.tolist(), strains])
+    return ModelFit(
+        fitter.together(seat_pisiform(choice, fits, fitter)), choice.total, start.sign, [doubts_mm.tolist(), strains]
+    )

@@ -92,10 +92,14 @@ def placements(levels: Pyramid, sources: Sequence[str], *, coronal: bool) -> Ite
         found = search(template, levels, SEARCH_MM, Feature.LOCAL, tried, SEARCHED * (1 if coronal else 3))
         responder = Responder(levels.level(PROBE_MM, Feature.LOCAL), sign, 4)
         for count in ROUNDS:
-            relaxed = sorted(map_threads(functools.partial(_relax, source, responder), found), key=lambda entry: -entry[0])[:count]
+            relaxed = sorted(
+                map_threads(functools.partial(_relax, source, responder), found), key=lambda entry: -entry[0]
+            )[:count]
             found = [matrix for _, matrix in relaxed]
         kept = distinct(found, probes(source).centres_mm, 6.0, KEPT)
-        yield [Placement(score, matrix, source, sign) for score, matrix in relaxed if any(matrix is each for each in kept)]
+        yield [
+            Placement(score, matrix, source, sign) for score, matrix in relaxed if any(matrix is each for each in kept)
+        ]
 
 
 def _to_usual_size(source: str) -> float:
@@ -116,7 +120,9 @@ def _relax(source: str, responder: Responder, scan_from_model: Array) -> tuple[f
         odds /= odds.sum(axis=1, keepdims=True)
         moves = odds @ shifts
     score = (odds * response).sum() - (springs * ((moves[:, None] - moves) ** 2).sum(axis=2)).sum() / 2
-    return float(score / len(response)), following(source, apply_affine(scan_from_model, model.centres_mm) + moves.T, scan_from_model)
+    return float(score / len(response)), following(
+        source, apply_affine(scan_from_model, model.centres_mm) + moves.T, scan_from_model
+    )
 
 
 def following(source: str, centres_mm: Array, scan_from_model: Array) -> Array:
