@@ -9,7 +9,7 @@ from arthroquant.imaging.resample import blur
 from arthroquant.imaging.volume import Array, Grid
 from arthroquant.registration.transform import Transform
 
-SHAPE_MAPS, TISSUE_MAPS = ("offset", "stretch", "uneven offset", "uneven stretch"), ("dark", "cartilage")
+SHAPE_MAPS, TISSUE_MAPS = ("offset", "stretch", "uneven offset", "sideways"), ("dark", "cartilage")
 UNEVEN_MM = 3.0
 LOCAL_SHAPE_MM = 8.0  # Displacement that is smoother than this is build and posture, not disease.
 FAINT_EDGE = 0.03  # Change of the log intensity per mm, below which the template has no direction.
@@ -57,10 +57,15 @@ class Features:
         whole = np.tensordot(scan_from_grid.linear[:3, :3].astype(np.float32), jacobian, 1)
         stretch, thickening = (np.sqrt(np.einsum("aip,ijp,ajp->p", f, self._across, f)) for f in (jacobian, whole))
         offset = (local[:, self._kept] * self._normals).sum(axis=0)
-        maps = [offset, stretch, self._size_nearby(offset), self._size_nearby(np.log(stretch))]
+        maps = [
+            offset,
+            stretch,
+            self._size_nearby(offset),
+            moves[0][self._kept],
+        ]  # Spurs and extruded menisci go sideways.
         for values in blur(unshaded, 0.5 / self._step_mm):
-            bone, soft = np.percentile(values[self._sampled], [10, 50])
-            dark = np.clip((soft - values) / (soft - bone + 1e-6), 0, 1)
+            darkest, soft = np.percentile(values[self._sampled], [10, 50])
+            dark = np.clip((soft - values) / (soft - darkest + 1e-6), 0, 1)
             cartilage = np.interp(values / (np.median(values[self._cartilage]) + 1e-6), *LIKE_CARTILAGE)
             dark, cartilage = blur(np.array([dark, cartilage]), 1.4 / self._step_mm)[_HALF][:, self._kept]
             maps += [dark * stretch, cartilage * thickening]

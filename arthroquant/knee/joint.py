@@ -74,7 +74,7 @@ def fit_joint(scan: Volume, side: Side) -> LabelMap:
 
     The labels place regions. They have the model's thickness rather than the patient's: never measure them.
     """
-    tissues, carried = built_in_joint(), {}
+    tissues, carried = built_in_joint(), dict[int, Volume]()
     with serial_blas():
         for bone, fit in _fits(scan, side).items():
             if fit.merit < LEAST_FIT:

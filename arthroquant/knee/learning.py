@@ -21,7 +21,6 @@ from arthroquant.progress import Progress, silent
 from arthroquant.study.statistics import auc, interval
 from arthroquant.study.tables import Row
 
-SEVERITY = (0, 0.5, 1.5, 3, 4)  # What the pattern learns of each KL grade: 1 is doubtful, and the joint narrows at 3.
 GRADE_LEEWAY, OUTCOME_LEEWAY = 0.02, 0.3  # A grade shows a little in every map; a measure often shows in just one.
 
 
@@ -92,7 +91,7 @@ def fit_grades(maps: Array, design: Design, folds: Array, seed: int) -> tuple[Pa
     """The grades' pattern, its calibration, and the probabilities of nested validation."""
     grades, thresholds = design.grades, usable_thresholds(design.grades)
     predicted = np.full((len(grades), len(THRESHOLDS)), np.nan)
-    whole, parts = _nested(maps, np.interp(grades, range(5), SEVERITY), design.subjects, folds, seed, GRADE_LEEWAY)
+    whole, parts = _nested(maps, grades, design.subjects, folds, seed, GRADE_LEEWAY)
     for unseen, part in parts:
         weights = grading.calibration(part.held_out, grades, thresholds)
         predicted[unseen] = probabilities(weights, part.pattern.predict(maps[unseen])[:, None])
