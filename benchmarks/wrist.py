@@ -98,7 +98,6 @@ def built_in(options):
                 found = replace(truth, array=0 * truth.array)
             table.append(dices(found, truth))
             withheld += 8 - len(found.values())
-            print(folder.name, np.round(table[-1], 2), found.values(), flush=True)
         wrong = np.sum(np.array(table) < 0.5) - withheld
         print(f"From {source}, {len(table)} exams: Dice {np.mean(table):.3f}; {withheld} withheld, {wrong} misplaced")
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.spatial import distance
 
 from arthroquant.imaging.interpolate import Interpolator
 from arthroquant.imaging.volume import Array, Volume, apply_affine
@@ -91,6 +92,11 @@ class SurfaceFitter:
         weights = np.minimum(edges[range(RAYS), best], STRONG_EDGE) ** 2
         shape = _moved(fit.shape, fit.start, points, normals, moves_mm[best], weights, freedom)
         return Fit(shape, fit.start, float(np.minimum(edges[:, steps], STRONG_EDGE).sum() / max(seen.sum(), RAYS / 2)))
+
+
+def gap_mm(first: Shape, second: Shape) -> float:
+    """The width of the joint between two bones, where it is narrow over more than a point."""
+    return float(np.percentile(distance.cdist(_surface(first)[0].T, _surface(second)[0].T).min(axis=1), 2))
 
 
 def _surface(shape: Shape) -> tuple[Array, Array]:
