@@ -13,7 +13,9 @@ from arthroquant.imaging.volume import apply_affine
 from arthroquant.parallel import map_threads, serial_blas
 from arthroquant.registration.carry import carry, shares_of, vote
 from arthroquant.registration.engine import register
+from arthroquant.registration.fusion import weighted_jointly
 from arthroquant.registration.parameters import RegistrationParameters
+from arthroquant.registration.pyramid import Pyramid
 from arthroquant.study.cohort import read_cohort
 from arthroquant.wrist.atlas import AtlasSet
 from arthroquant.wrist.parameters import WristParameters
@@ -47,7 +49,7 @@ def wrists(options):
 
     def ours(case):
         with serial_blas():
-            return segment(load_scan(case[0]), atlas_set, WristParameters(fusion="vote")).bones.array
+            return segment(load_scan(case[0]), atlas_set, WristParameters()).bones.array
 
     greedy = functools.partial(peers.greedy, deformable=True, iterations="100x50x20")
     elastix = functools.partial(peers.elastix, stages=["Parameters0030_Affine.txt", "Parameters0030_Bspline.txt"])
@@ -64,20 +66,25 @@ def hippocampi(options):
     subjects = data.hippocampi()
     atlases = [(load_scan(scan), shares_of(load_labels(labels))) for scan, labels in subjects[:10]]
 
-    def ours(case):
-        scan = load_scan(case[0])
+    def ours(case, joint=False):
+        scan, parameters = load_scan(case[0]), RegistrationParameters(transform="bspline")
 
-        def carried(atlas):
-            result = register(scan, atlas[0], RegistrationParameters(transform="bspline"))
-            return carry(atlas[1], result.moving_from_fixed, scan.grid)
+        def one(atlas):
+            transform = register(scan, atlas[0], parameters).moving_from_fixed
+            return transform, carry(atlas[1], transform, scan.grid)
 
         with serial_blas():
-            return vote(map_threads(carried, atlases), scan.grid, {1: Segment("head"), 2: Segment("body")}).array
+            transforms, carried = zip(*map_threads(one, atlases), strict=True)
+            if joint:
+                levels = [Pyramid(image, 1.0) for image, _ in atlases]
+                carried = weighted_jointly(Pyramid(scan, 1.0), levels, transforms, carried)
+            return vote(carried, scan.grid, {1: Segment("head"), 2: Segment("body")}).array
 
     greedy = functools.partial(peers.greedy, deformable=True, iterations="100x50x20")
     elastix = functools.partial(peers.elastix, stages=["affine", "bspline"], grid_mm=5.0)
     methods = {
         "ArthroQuant": (ours, ALL),
+        "ArthroQuant, joint fusion": (functools.partial(ours, joint=True), ALL),
         "greedy": (voting(subjects[:10], greedy), ALL),
         "elastix": (voting(subjects[:10], elastix), options.slow),
         "ANTs": (voting(subjects[:10], peers.ants_syn), 4 * options.slow),

@@ -23,7 +23,7 @@ SEARCH_VOXELS = 4_000  # In the fixed region, at least, on the level that is sea
 SCENE_VOXELS = 150_000  # In the moving scan, at most, on that level.
 AUTOMATIC_VOXELS = 500_000  # In the fixed region on the finest level, unless the resolution is given.
 MOST_LEVEL_VOXELS = 64_000_000
-STARTS = 4
+STARTS, CLEAR_START = 4, 0.5
 SAME_CONTRAST = 0.5  # Below this local correlation, mutual information is tried as well.
 CLEARLY_BETTER = 1.15  # It is kept if the edges then agree this much better.
 FAR_BETTER = 1.35  # Or if the scans then share this much more information.
@@ -149,7 +149,7 @@ def _place(
     metric = METRICS[parameters.metric]
     model = parameters.transform.replace("bspline", "affine")
     spacings = spacings_mm(fixed, moving)
-    in_place = False
+    in_place, searched = False, starts is None
     if starts is None:
         tried = poses(fixed, spacings[0], metric.judges, parameters.search_degrees, mirrors)
         starts = search(fixed, moving, spacings[0], metric.judges, tried, max(STARTS, int(len(tried) ** 0.5) // 2))
@@ -159,18 +159,22 @@ def _place(
     rough = Metric(METRICS["correlation"].build, metric.judges, metric.judges)
     rough_model = "rigid" if model == "rigid" else "similarity"
 
-    def settle(start: Array) -> Registration:
+    def settle(start: Array, spacing_mm: float) -> Registration:
         matrix = refine_linear(
-            fixed, moving, spacings[0], start, rough_model, rough, points=4000, iterations=10, tolerance=1e-3
+            fixed, moving, spacing_mm, start, rough_model, rough, points=4000, iterations=10, tolerance=1e-3
         )
-        return judge(fixed, moving, Transform(matrix), parameters.metric, spacings[0])
+        return judge(fixed, moving, Transform(matrix), parameters.metric, spacing_mm)
 
     def finish(matrix: Array, spacings: Sequence[float]) -> Array:
         for spacing_mm in spacings:
             matrix = refine_linear(fixed, moving, spacing_mm, matrix, model, metric, iterations=parameters.iterations)
         return matrix
 
-    matrix = finish(max(map(settle, starts), key=lambda result: result.merit).moving_from_fixed.linear, spacings)
+    settled, left = [settle(start, spacings[0]) for start in starts], spacings
+    if searched and len(spacings) > 2 and max(each.merit for each in settled) < CLEAR_START:
+        # The coarsest level shows little but the skin, which differs from one limb to the next.
+        settled, left = [settle(each.moving_from_fixed.linear, spacings[1]) for each in settled], spacings[1:]
+    matrix = finish(max(settled, key=lambda result: result.merit).moving_from_fixed.linear, left)
     if in_place and parameters.metric == "mutual-information":
         # Between contrasts, edges can lead away from scans that the scanner has aligned already.
         return max(matrix, finish(np.eye(4), spacings[-2:]), key=lambda each: information(fixed, moving, each))

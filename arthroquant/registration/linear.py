@@ -56,7 +56,6 @@ def linear_objective(
     landing = apply_affine(start, centre)
     offsets = np.vstack([positions - centre[:, None], np.ones(len(values))]).astype(np.float32)
     to_index = index_from_world[:3, :3]
-    start_metric = start[:3, :3].T @ start[:3, :3] if model == "rigid" else _IDENTITY
 
     def place(unknowns: Array) -> tuple[Array, Array, Array]:
         matrix, derivatives = _matrix(start[:3, :3], unknowns[3:])
@@ -79,10 +78,14 @@ def linear_objective(
         value, by_sample = cost(samples)
         gradients *= by_sample
         by_rows = to_index.T @ (gradients @ offsets.T)
-        stretch = matrix.T @ matrix - start_metric
-        by_matrix = by_rows[:, :3] + 4 * strain * matrix @ stretch
+        by_matrix = by_rows[:, :3]
+        if model != "rigid":  # Shrinking costs as much as growing by the same factor.
+            left, sizes, right = np.linalg.svd(matrix)
+            inverses = 1 / (sizes + 1e-9)
+            value += strain * float(((sizes - inverses) ** 2).sum())
+            by_matrix += 2 * strain * (left * (sizes - inverses**3)) @ right
         gradient = np.concatenate([by_rows[:, 3], derivatives.reshape(-1, 9) @ by_matrix.ravel()])
-        return value + strain * float((stretch * stretch).sum()), gradient @ whiten
+        return value, gradient @ whiten
 
     def result(whitened: Array) -> Array:
         unknowns = whiten @ whitened
