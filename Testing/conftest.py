@@ -6,10 +6,18 @@ from arthroquant.imaging.io import write_volume
 from arthroquant.imaging.labels import write_labels
 from arthroquant.knee.example import write_example_cohort
 from arthroquant.knee.train import train_knee_model
+from arthroquant.parallel import serial_blas
 from arthroquant.wrist.atlas import AtlasSet
 from arthroquant.wrist.example import EXAMPLE_EDEMA, example_wrist
 from arthroquant.wrist.score import score_wrist
 from Testing.support import SHARED
+
+
+@pytest.fixture(scope="session", autouse=True)
+def serial_matrix_products():
+    """As in every analysis; tests also call the steps within them."""
+    with serial_blas():
+        yield
 
 
 @pytest.fixture(scope="session")

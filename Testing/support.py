@@ -2,6 +2,7 @@
 
 import csv
 import itertools
+import json
 from pathlib import Path
 
 import numpy as np
@@ -23,6 +24,12 @@ def run(*arguments):
 def read_csv(path):
     with Path(path).open(encoding="utf-8-sig", newline="") as file:
         return list(csv.DictReader(file))
+
+
+def write_markups(path, points, names="abcd", **fields):
+    placed = [{"label": name, "position": point} for name, point in zip(names, points.T.tolist(), strict=True)]
+    path.write_text(json.dumps({"markups": [{"type": "Fiducial", "controlPoints": placed} | fields]}))
+    return path
 
 
 def oblique_grid(seed, shape=(30, 44, 38), spacing_mm=(1.9, 1.2, 1.4)):

@@ -9,12 +9,12 @@ import openpyxl
 import pytest
 
 from arthroquant.cli.main import parser
-from arthroquant.imaging.io import write_volume
+from arthroquant.imaging.io import load_scan, write_volume
 from arthroquant.imaging.labels import write_labels
 from arthroquant.knee.example import example_knee
 from arthroquant.study.cohort import read_cohort
 from arthroquant.study.tables import write_table
-from Testing.support import ROOT, run
+from Testing.support import ROOT, run, write_markups
 
 PAGES = {path.stem: path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
 NEEDS_MORE = ("import SLURMCluster", "slicer.util")  # The second runs with the tests of the modules.
@@ -57,8 +57,10 @@ def training_inputs(fixture):
 
 
 def graph_inputs(fixture):
-    shutil.copytree(ROOT / "Testing/fixtures/graph-1-landmarks", ".", dirs_exist_ok=True)
     rows = knee_rows(fixture)
+    for row in rows[:4]:
+        write_markups(Path(f"{row['id']}.mrk.json"), load_scan(row["dess"]).grid.centre_mm[:, None], "a")
+    write_table([{"id": row["id"], "landmarks": f"{row['id']}.mrk.json"} for row in rows[:4]], "landmarks.csv")
     write_table(rows[:4], "cohort.csv")
     write_table(rows[4:5], "new.csv")
 

@@ -1,7 +1,6 @@
 """The graph of a small simulated cohort, from its table to transforms, checks and evaluation."""
 
 import itertools
-import json
 import shutil
 from dataclasses import replace
 
@@ -26,7 +25,7 @@ from arthroquant.registration.graph.parameters import GraphParameters, QueryPara
 from arthroquant.registration.graph.repair import repaired_starts
 from arthroquant.study.cohort import Case, read_cohort
 from arthroquant.study.tables import write_table
-from Testing.support import ROOT, read_csv, run, texture
+from Testing.support import ROOT, read_csv, run, texture, write_markups
 
 COUNT = 9
 SETTINGS = GraphParameters(neighbours=4, resolution_mm=3)
@@ -40,12 +39,6 @@ def knee(number):
     scan = example.scan.moved(affine(rotation_matrix(rng.normal(0, 0.12, 3)), rng.normal(0, 60, 3)))
     centroids = np.transpose([np.argwhere(example.tissues.array == value).mean(axis=0) for value in MARKED])
     return scan, side, apply_affine(scan.grid.world_from_index, centroids)
-
-
-def write_markups(path, points, names="abcd", **fields):
-    placed = [{"label": name, "position": point} for name, point in zip(names, points.T.tolist(), strict=True)]
-    path.write_text(json.dumps({"markups": [{"type": "Fiducial", "controlPoints": placed} | fields]}))
-    return path
 
 
 @pytest.fixture(scope="module")
@@ -174,10 +167,10 @@ def test_a_graph_of_three_knees_grows_to_the_k_that_was_asked_for(folder, tmp_pa
     assert (few.graph.k, add_knees(few, cases[3:5], tmp_path / "more").graph.k) == (2, SETTINGS.neighbours)
 
 
-@pytest.mark.parametrize("scale", [0.1, 10])
-def test_a_scan_in_other_units_is_refused(knees, tmp_path, scale):
+@pytest.mark.parametrize(("scale", "message"), [(0.1, "k1 spans .* expected 30 to 400"), (10, "k1.*voxel size")])
+def test_a_scan_in_other_units_is_refused(knees, tmp_path, scale, message):
     cases = [Case(f"k{n}", {"dess": knees[n][0].moved(affine(np.eye(3) * scale**n))}, Side.LEFT) for n in (0, 1)]
-    with pytest.raises(InputError, match=r"k1 spans .* expected 30 to 400 mm"):
+    with pytest.raises(InputError, match=message):
         build_knee_graph([*cases, replace(cases[0], id="k2")], tmp_path / "graph")
 
 

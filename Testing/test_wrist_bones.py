@@ -53,7 +53,7 @@ def test_an_atlas_set_grows_by_one_scan_but_not_by_the_same(tmp_path, healthy_wr
 def test_a_stored_atlas_set_of_the_first_format_opens():
     (atlas,) = AtlasSet.load(ROOT / "Testing/fixtures/atlas-1").atlases
     assert (atlas.side, atlas.bones.segments, atlas.bones.values()) == ("right", CARPALS, list(CARPALS))
-    assert np.median(atlas.scan.array[atlas.bones.array > 0]) > 1.3 * np.median(atlas.scan.array)
+    assert np.median(atlas.scan.array[atlas.bones.array > 0]) == 140
 
 
 def test_leaving_one_out_compares_settings(tmp_path, wrist_files):

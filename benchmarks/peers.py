@@ -1,15 +1,19 @@
 """greedy, elastix and ANTs behind one interface: scans in, a SimpleITK transform from fixed to moving points out."""
 
 import contextlib
+import functools
+import importlib
 import io
 import subprocess
 import tempfile
 from pathlib import Path
 
+import loky
 import numpy as np
 import SimpleITK as sitk
 
 from benchmarks.data import SHARED
+from benchmarks.timing import timed
 
 RAS_FROM_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 
@@ -49,6 +53,26 @@ def halved(path):
 
 def greedy_knees(fixed, moving, *, deformable):
     return greedy(halved(fixed), halved(moving), deformable=deformable, iterations="100x50x0")
+
+
+def greedy_knees_s(fixed, moving, deformable):
+    return timed(lambda: greedy_knees(fixed, moving, deformable=deformable))[1]
+
+
+def greedy_wrists_s(scan, atlases):
+    """The registrations alone, of scans that are in memory at 0.8 mm."""
+    fixed, *moving = (isotropic(read(path), 0.8) for path in (scan, *atlases))
+    return timed(lambda: [greedy(fixed, each, deformable=True, iterations="100x50x20") for each in moving])[1]
+
+
+def apart(work, *arguments):
+    """In a process of its own, since greedy hangs in one that has loaded Slicer."""
+    return _executor().submit(work, *arguments).result()
+
+
+@functools.cache
+def _executor():
+    return loky.ProcessPoolExecutor(1, initializer=importlib.import_module, initargs=["picsl_greedy"])
 
 
 def elastix(fixed, moving, *, stages, grid_mm=10.0):

@@ -1,6 +1,5 @@
 """The knee's features, as `benchmarks.speed` times them."""
 
-import functools
 import itertools
 
 import numpy as np
@@ -22,11 +21,11 @@ from arthroquant.scene.volumes import add_volume
 from arthroquant.study.cohort import read_cohort
 from arthroquant.study.tables import write_table
 from benchmarks import data, peers
-from benchmarks.timing import Feature, timed
+from benchmarks.timing import Feature
 
 
 def greedy_s(fixed, moving, *, deformable=True):
-    return timed(functools.partial(peers.greedy_knees, deformable=deformable), fixed, moving)[1]
+    return peers.apart(peers.greedy_knees_s, fixed, moving, deformable)
 
 
 def stored_model(seed):

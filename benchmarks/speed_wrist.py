@@ -17,7 +17,7 @@ from arthroquant.wrist.evaluate import evaluate_atlases
 from arthroquant.wrist.files import save_result
 from arthroquant.wrist.score import score_wrist
 from benchmarks import data, peers
-from benchmarks.timing import Feature, timed
+from benchmarks.timing import Feature
 
 
 def features(options, large, scratch):
@@ -29,11 +29,7 @@ def features(options, large, scratch):
     pairs, atlas = [(exam / "t1.nrrd", exam / "bones.nrrd") for exam in exams[:3]], scratch / "atlas"
     AtlasSet.from_pairs(pairs, "right").save(atlas)
 
-    def greedy(scans, atlases):
-        """The registrations alone, of scans that are in memory at 0.8 mm."""
-        fixed, moving = ([peers.isotropic(peers.read(path), 0.8) for path in paths] for paths in (scans, atlases))
-        register = functools.partial(peers.greedy, deformable=True, iterations="100x50x20")
-        return sum(timed(register, *pair)[1] for pair in itertools.product(fixed, moving))
+    greedy = functools.partial(peers.apart, peers.greedy_wrists_s)
 
     def score(out, **source):
         save_result(score_wrist(t1, post, **source), out)
@@ -44,7 +40,7 @@ def features(options, large, scratch):
         functools.partial(score, atlas=atlas),
         [*scoring, "--atlas", atlas],
         lambda out: logic.score(*nodes, atlas=atlas, out=out),
-        lambda: greedy([t1], healthy),
+        lambda: greedy(t1, healthy),
     )
     yield Feature("Score a wrist, no atlas", score, scoring, lambda out: logic.score(*nodes, out=out))
 
@@ -70,7 +66,7 @@ def features(options, large, scratch):
         lambda out: evaluate_atlases(atlas).save(out),
         ["wrist", "evaluate", atlas],
         lambda out: logic.evaluate(atlas, out=out),
-        lambda: 3 * greedy(healthy[:1], healthy[1:]),
+        lambda: 3 * greedy(healthy[0], healthy[1:]),
     )
     write_table(
         [{"id": f"w{at}", "t1": str(t1), "post": str(post)} for at in range(6)], cohort := scratch / "cohort.csv"
@@ -80,7 +76,7 @@ def features(options, large, scratch):
         lambda out: score_wrists(cohort, out, atlas=atlas),
         ["wrist", "batch", cohort, "--atlas", atlas],
         lambda out: logic.batch(cohort, out, atlas=atlas),
-        lambda: 6 * greedy([t1], healthy),
+        lambda: 6 * greedy(t1, healthy),
     )
     tables = graded_study(count := 2000 if large else 200, scratch)
     yield Feature(

@@ -51,7 +51,9 @@ def _between_knees(image: Volume, across: int) -> int | None:
     sizes = area[:cut].sum(), area[cut:].sum()
     if depth[cut] <= LEAST_DIP * rim[cut] or min(sizes) < LEAST_SIZE_RATIO * max(sizes):
         if step_mm * (area > area.max() / 2).sum() > WIDEST_KNEE_MM:
-            raise InputError("The scan seems to show both knees, but not where one ends. Crop it to one knee.")
+            raise InputError(
+                "It seems to show both knees, but not where one ends. Crop it to one knee, or check its voxel size."
+            )
         return None
     positions_mm = step_mm * np.arange(len(area))
     first, second = (np.average(positions_mm[part], weights=area[part]) for part in (slice(cut), slice(cut, None)))

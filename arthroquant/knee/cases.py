@@ -22,7 +22,10 @@ def load_knee(case: Case, sequence: str) -> tuple[Volume, Side]:
     scan = load_scan(case.images[sequence], role)
     if (side := stated_side(case.side, scan, role)) is None:
         raise InputError(f"Give the side of {case.id}: left or right.")
-    return one_knee(scan, side), side
+    try:
+        return one_knee(scan, side), side
+    except InputError as error:
+        raise InputError(f"Cannot use {role}. {error}") from None
 
 
 def load_scans(case: Case, sequences: Sequence[str]) -> tuple[list[Volume], Side]:

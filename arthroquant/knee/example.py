@@ -11,7 +11,7 @@ from arthroquant.imaging.phantom import scanned, smooth_noise
 from arthroquant.imaging.sides import Side
 from arthroquant.imaging.volume import MIRROR, Array, Grid, Volume, affine, rotation_matrix
 from arthroquant.knee import schemes
-from arthroquant.parallel import map_threads
+from arthroquant.parallel import map_threads, serial_blas
 from arthroquant.study.tables import Row, write_table
 
 _BODY = Grid.around((0, 0, 5), (84, 88, 80), 1.25 * np.eye(3)[::-1])
@@ -53,7 +53,8 @@ def write_example_cohort(folder: Path, count: int = 40, seed: int = 0) -> Path:
             write_labels(knee.tissues, folder / labels)
         return {"id": name, "subject": name, "side": side, "kl": kl, "dess": f"{name}.nrrd", "labels": labels}
 
-    write_table(map_threads(write, range(count)), folder / "cohort.csv")
+    with serial_blas():
+        write_table(map_threads(write, range(count)), folder / "cohort.csv")
     return folder / "cohort.csv"
 
 
