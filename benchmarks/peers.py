@@ -1,19 +1,15 @@
 """greedy, elastix and ANTs behind one interface: scans in, a SimpleITK transform from fixed to moving points out."""
 
 import contextlib
-import functools
-import importlib
 import io
 import subprocess
 import tempfile
 from pathlib import Path
 
-import loky
 import numpy as np
 import SimpleITK as sitk
 
 from benchmarks.data import SHARED
-from benchmarks.timing import timed
 
 RAS_FROM_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 
@@ -31,10 +27,11 @@ def isotropic(image, spacing_mm):
     )
 
 
-def greedy(fixed, moving, *, deformable, iterations):
-    from picsl_greedy import GreedyFloat3D
+def greedy(fixed, moving, *, deformable, iterations, single=True):
+    import picsl_greedy
 
-    tool, quiet = GreedyFloat3D(), {"out": io.StringIO(), "err": io.StringIO()}
+    tool = picsl_greedy.GreedyFloat3D() if single else picsl_greedy.Greedy3D()
+    quiet = {"out": io.StringIO(), "err": io.StringIO()}
     common = f"-V 0 -i fixed moving -m WNCC 2x2x2 -n {iterations}"
     tool.execute(f"{common} -a -dof 12 -ia-image-centers -o matrix", fixed=fixed, moving=moving, matrix=None, **quiet)
     matrix = RAS_FROM_LPS @ np.array(tool["matrix"]) @ RAS_FROM_LPS
@@ -55,24 +52,9 @@ def greedy_knees(fixed, moving, *, deformable):
     return greedy(halved(fixed), halved(moving), deformable=deformable, iterations="100x50x0")
 
 
-def greedy_knees_s(fixed, moving, deformable):
-    return timed(lambda: greedy_knees(fixed, moving, deformable=deformable))[1]
-
-
-def greedy_wrists_s(scan, atlases):
-    """The registrations alone, of scans that are in memory at 0.8 mm."""
-    fixed, *moving = (isotropic(read(path), 0.8) for path in (scan, *atlases))
-    return timed(lambda: [greedy(fixed, each, deformable=True, iterations="100x50x20") for each in moving])[1]
-
-
-def apart(work, *arguments):
-    """In a process of its own, since greedy hangs in one that has loaded Slicer."""
-    return _executor().submit(work, *arguments).result()
-
-
-@functools.cache
-def _executor():
-    return loky.ProcessPoolExecutor(1, initializer=importlib.import_module, initargs=["picsl_greedy"])
+def greedy_wrists(fixed, moving):
+    """In double precision: in single, it hangs on some pairs."""
+    return greedy(fixed, moving, deformable=True, iterations="100x50x20", single=False)
 
 
 def elastix(fixed, moving, *, stages, grid_mm=10.0):

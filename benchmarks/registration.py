@@ -51,11 +51,10 @@ def wrists(options):
         with serial_blas():
             return segment(load_scan(case[0]), atlas_set, WristParameters()).bones.array
 
-    greedy = functools.partial(peers.greedy, deformable=True, iterations="100x50x20")
     elastix = functools.partial(peers.elastix, stages=["Parameters0030_Affine.txt", "Parameters0030_Bspline.txt"])
     methods = {
         "ArthroQuant": (ours, ALL),
-        "greedy": (voting(exams[:3], greedy, coarse), ALL),
+        "greedy": (voting(exams[:3], peers.greedy_wrists, coarse), 5 * options.slow),
         "elastix": (voting(exams[:3], elastix), options.slow),
         "ANTs": (voting(exams[:3], peers.ants_syn, coarse), options.slow),
     }

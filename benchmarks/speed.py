@@ -16,7 +16,7 @@ from benchmarks import speed_knee, speed_wrist
 from benchmarks.timing import timed
 from Testing.slicer_tests import core
 
-ENOUGH_S, MOST_RUNS = 12, 3
+ENOUGH_S, MOST_RUNS = 8, 3
 # A small process starts the command, since a child's peak memory begins at its parent's.
 METER = """import resource, subprocess, sys, time
 start = time.perf_counter()
@@ -59,6 +59,7 @@ def main():
     parser.add_argument("--sizes", nargs="+", choices=["usual", "large"], default=["usual", "large"])
     parser.add_argument("--named", default="", metavar="TEXT", help="only the features with this in their name")
     parser.add_argument("--seed", type=int, default=2, help="of the simulated scans; 1 was used in development")
+    parser.add_argument("--copies", type=int, default=10, help="of each knee in the large cohort")
     parser.add_argument("--pymskt", metavar="PYTHON", help="the interpreter of an environment that has mskt")
     options = parser.parse_args()
     print(f"--help: {median(functools.partial(command, ['--help']))[0]:.2f} s")

@@ -21,16 +21,16 @@ from arthroquant.scene.volumes import add_volume
 from arthroquant.study.cohort import read_cohort
 from arthroquant.study.tables import write_table
 from benchmarks import data, peers
-from benchmarks.timing import Feature
+from benchmarks.timing import Feature, timed
 
 
 def greedy_s(fixed, moving, *, deformable=True):
-    return peers.apart(peers.greedy_knees_s, fixed, moving, deformable)
+    return timed(lambda: peers.greedy_knees(fixed, moving, deformable=deformable))[1]
 
 
 def stored_model(seed):
     if not (folder := data.CACHE / f"knee-model-{seed}").exists():
-        train_knee_model(data.knees(seed), scheme="casnet").save(folder)
+        train_knee_model(read_cohort(data.knees(seed))[:50], scheme="casnet").save(folder)
     return folder
 
 
@@ -79,21 +79,25 @@ def features(options, large, scratch):
 
 
 def of_cohort(options, large, scratch):
-    """A large cohort lists each simulated knee ten times, and takes the command line alone."""
+    """The usual cohort is 50 knees. The large one lists all 175 several times, and takes the command line alone."""
     from KneeOALib.logic import KneeOAModuleLogic
 
     logic, cases = KneeOAModuleLogic(), read_cohort(data.knees(options.seed))
     rows = [
         {"id": f"{case.id}-{copy}", "subject": case.subject, "side": case.side, "kl": case.kl}
         | {"dess": str(case.images["dess"]), "labels": str(case.labels)}
-        for copy, case in itertools.product(range(10 if large else 1), cases)
+        for copy, case in itertools.product(range(options.copies if large else 1), cases[: None if large else 50])
     ]
     write_table(rows, table := scratch / "cohort.csv")
     first, *others = (case.images["dess"] for case in cases[:9])
 
+    @functools.cache
+    def mean_s(**kind):
+        return np.mean([greedy_s(first, other, **kind) for other in others])
+
     def greedy(count, **kind):
         """From eight pairs."""
-        return count * np.mean([greedy_s(first, other, **kind) for other in others])
+        return count * mean_s(**kind)
 
     training = Feature(
         f"Train on {len(rows)} knees",

@@ -17,7 +17,7 @@ from arthroquant.wrist.evaluate import evaluate_atlases
 from arthroquant.wrist.files import save_result
 from arthroquant.wrist.score import score_wrist
 from benchmarks import data, peers
-from benchmarks.timing import Feature
+from benchmarks.timing import Feature, timed
 
 
 def features(options, large, scratch):
@@ -29,18 +29,22 @@ def features(options, large, scratch):
     pairs, atlas = [(exam / "t1.nrrd", exam / "bones.nrrd") for exam in exams[:3]], scratch / "atlas"
     AtlasSet.from_pairs(pairs, "right").save(atlas)
 
-    greedy = functools.partial(peers.apart, peers.greedy_wrists_s)
+    @functools.cache
+    def greedy():
+        """Seconds for one registration, the mean of three, of scans that are in memory at 0.8 mm."""
+        fixed, *moving = (peers.isotropic(peers.read(path), 0.8) for path in (t1, *(scan for scan, _ in pairs)))
+        return np.mean([timed(peers.greedy_wrists, fixed, each)[1] for each in moving])
 
     def score(out, **source):
         save_result(score_wrist(t1, post, **source), out)
 
-    scoring, healthy = ["wrist", "score", "--t1", t1, "--post", post], [scan for scan, _ in pairs]
+    scoring = ["wrist", "score", "--t1", t1, "--post", post]
     yield Feature(
         "Score a wrist, 3 atlases",
         functools.partial(score, atlas=atlas),
         [*scoring, "--atlas", atlas],
         lambda out: logic.score(*nodes, atlas=atlas, out=out),
-        lambda: greedy(t1, healthy),
+        lambda: 3 * greedy(),
     )
     yield Feature("Score a wrist, no atlas", score, scoring, lambda out: logic.score(*nodes, out=out))
 
@@ -66,7 +70,7 @@ def features(options, large, scratch):
         lambda out: evaluate_atlases(atlas).save(out),
         ["wrist", "evaluate", atlas],
         lambda out: logic.evaluate(atlas, out=out),
-        lambda: 3 * greedy(healthy[0], healthy[1:]),
+        lambda: 6 * greedy(),
     )
     write_table(
         [{"id": f"w{at}", "t1": str(t1), "post": str(post)} for at in range(6)], cohort := scratch / "cohort.csv"
@@ -76,7 +80,7 @@ def features(options, large, scratch):
         lambda out: score_wrists(cohort, out, atlas=atlas),
         ["wrist", "batch", cohort, "--atlas", atlas],
         lambda out: logic.batch(cohort, out, atlas=atlas),
-        lambda: 6 * greedy(t1, healthy),
+        lambda: 18 * greedy(),
     )
     tables = graded_study(count := 2000 if large else 200, scratch)
     yield Feature(
