@@ -1,5 +1,6 @@
 """The knee's features, as `benchmarks.speed` times them."""
 
+import functools
 import itertools
 
 import numpy as np

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from scipy import optimize, special
+from scipy import special
 
 from arthroquant.imaging.volume import Array
 from arthroquant.study.statistics import auc, interval
@@ -49,6 +49,8 @@ def discriminants(coordinates: Array, grades: Array, thresholds: Sequence[int]) 
 
 def calibration(scores: Array, grades: Array, thresholds: Sequence[int]) -> Array:
     """Logistic curves of one slope through held-out scores, as weights for `probabilities`."""
+    from scipy import optimize
+
     known = ~np.isnan(scores + grades)
     scores, above = scores[known], grades[known] >= np.array(thresholds)[:, None]
     # Platt's targets, just inside 0 and 1, keep the slope finite when the scores separate the grades.

@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import optimize
 from scipy.sparse.linalg import lsqr
 
 from arthroquant.imaging.volume import Array
@@ -112,6 +111,8 @@ def _ridge(values: Array, target: Array) -> Array:
 
 def _shares(votes: Array, target: Array, leeway: float) -> Array:
     """Weights that stay near equal unless the held-out votes clearly favour some members."""
+    from scipy import optimize
+
     count = votes.shape[1]
     pull = (target - votes.mean(axis=1)).std() / leeway + 1e-12
     return np.asarray(

@@ -16,6 +16,7 @@ from arthroquant.knee.parameters import KneeParameters
 from arthroquant.knee.regions import MEMBERS, REGIONS
 from arthroquant.knee.screening import Checks, bands_of
 from arthroquant.knee.template import JOINT_MM, Template, levels_of, near, upright_grid
+from arthroquant.parallel import map_threads
 from arthroquant.registration.engine import Registration, align
 from arthroquant.registration.parameters import RegistrationParameters
 from arthroquant.registration.pyramid import Pyramid
@@ -74,7 +75,8 @@ class Reference:
     def _masks(self) -> dict[int, Array]:
         """Each region, dilated. Neighbours overlap."""
         margin_mm = self.parameters.dilation_mm
-        return {value: near(self.cartilage.mask([value]), margin_mm, self._grid).array for value in REGIONS}
+        masks = map_threads(lambda value: near(self.cartilage.mask([value]), margin_mm, self._grid).array, REGIONS)
+        return dict(zip(REGIONS, masks, strict=True))
 
     @functools.cached_property
     def _whole(self) -> Array:

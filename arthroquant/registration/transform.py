@@ -104,16 +104,16 @@ class Transform:
         knots = Grid.around(free.centre_mm, np.ceil(np.ptp(axes.T @ free.corners_mm, axis=1) / step_mm), axes * step_mm)
         dense = control.with_spacing(control.spacing_mm / 4)
         forward = [Interpolator(part) for part in self.warp.on(dense)]
-        points = knots.points(linear)
-        back, unsettled = np.zeros_like(points), np.ones(knots.shape, bool)
+        points = knots.points(linear).reshape(3, -1)
+        back, unsettled = np.zeros_like(points), np.arange(points.shape[1])
         for _ in range(INVERSE_STEPS):  # Half steps converge even where the warp stretches by more than double.
-            index = apply_affine(dense.index_from_world, points[:, unsettled] + back[:, unsettled])
-            miss = back[:, unsettled] + np.array([part.values(index) for part in forward])
-            back[:, unsettled] -= miss / 2
-            unsettled[unsettled] = abs(miss).max(axis=0) > INVERSE_TOLERANCE_MM
-            if not unsettled.any():
+            guess = back.take(unsettled, axis=1)
+            index = apply_affine(dense.index_from_world, points.take(unsettled, axis=1) + guess)
+            miss = guess + np.array([part.values(index) for part in forward])
+            back[:, unsettled] = guess - miss / 2
+            if not (unsettled := unsettled[abs(miss).max(axis=0) > INVERSE_TOLERANCE_MM]).size:
                 break
-        turned = np.tensordot(self.linear[:3, :3], back, 1)
+        turned = np.tensordot(self.linear[:3, :3], back.reshape(3, *knots.shape), 1)
         coefficients = np.array([np.pad(ndimage.spline_filter(part, output=np.float32), 3) for part in turned])
         return Transform(
             linear, Warp(coefficients, Grid.around(knots.centre_mm, coefficients.shape[1:], axes * step_mm))
