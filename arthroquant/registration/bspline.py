@@ -91,8 +91,9 @@ class SplineFit:
         return objective, modes, scale
 
     def refine(self, spacing_mm: float, iterations: int) -> None:
+        """Never stops early: rounding would decide when, and a mirrored scan would get another warp."""
         objective, modes, scale = self.objective(spacing_mm)
-        found = minimise(objective, (modes / scale).ravel(), iterations=iterations, first_step=0.08, tolerance=2e-4)
+        found = minimise(objective, (modes / scale).ravel(), iterations=iterations, first_step=0.08, tolerance=0)
         modes[:] = found.reshape(modes.shape) * scale
 
     def warp(self) -> Warp:
