@@ -25,7 +25,7 @@ from benchmarks.timing import timed
 
 def cohort(folder, count, *, with_bones):
     """Five exams, over and over. With their bones given, a case takes a fraction of the time."""
-    exams = data.wrists(2, 8)[3:]
+    exams = data.wrists(4, 8)[3:]
     files = {"t1": "t1.nrrd", "post": "post.nrrd"} | ({"labels": "bones.nrrd"} if with_bones else {})
     rows = [
         {"id": f"w{number:03d}"} | {name: str(exams[number % len(exams)] / file) for name, file in files.items()}
@@ -56,7 +56,7 @@ def scores(table, out, *options, threads=2):
 
 
 def throughput(folder, count=20):
-    pairs = [(exam / "t1.nrrd", exam / "bones.nrrd") for exam in data.wrists(2, 8)[:3]]
+    pairs = [(exam / "t1.nrrd", exam / "bones.nrrd") for exam in data.wrists(4, 8)[:3]]
     AtlasSet.from_pairs(pairs, "right").save(folder / "atlas")
     table, atlas = cohort(folder, count, with_bones=False), f"--atlas={folder / 'atlas'}"
     one, one_s = timed(lambda: scores(table, folder / "one", atlas, threads=1))

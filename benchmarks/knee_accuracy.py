@@ -102,7 +102,7 @@ def differences(predictions, design):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seed", type=int, default=2, help="of the simulated cohort; 1 was used in development")
+    parser.add_argument("--seed", type=int, default=4, help="of the simulated cohort; 1 to 3 served development")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--only", nargs="+", metavar="VARIANT")
     parser.add_argument("--measures", metavar="measures.csv", help="from knee measure on the cohort's labels")

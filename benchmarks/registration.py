@@ -135,7 +135,7 @@ def main():
     parts = {part.__name__: part for part in (wrists, hippocampi, knees)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
-    parser.add_argument("--seed", type=int, default=2, help="of the simulated cohorts; 1 was used in development")
+    parser.add_argument("--seed", type=int, default=4, help="of the simulated cohorts; 1 to 3 served development")
     parser.add_argument("--cases", type=int, help="by default, all")
     parser.add_argument("--slow", type=int, default=2, help="scales how many cases the slowest peers get")
     options = parser.parse_args()

@@ -58,7 +58,7 @@ def main():
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
     parser.add_argument("--sizes", nargs="+", choices=["usual", "large"], default=["usual", "large"])
     parser.add_argument("--named", default="", metavar="TEXT", help="only the features with this in their name")
-    parser.add_argument("--seed", type=int, default=2, help="of the simulated scans; 1 was used in development")
+    parser.add_argument("--seed", type=int, default=4, help="of the simulated scans; 1 to 3 served development")
     parser.add_argument("--copies", type=int, default=10, help="of each knee in the large cohort")
     parser.add_argument("--pymskt", metavar="PYTHON", help="the interpreter of an environment that has mskt")
     options = parser.parse_args()

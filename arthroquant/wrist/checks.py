@@ -15,7 +15,9 @@ UNSUPPRESSED = "fat suppression failed here"
 CUT_SECTION = 0.65  # A bone is cut if the scan's last slice holds this share of its largest cross-section.
 LEAST_SEEN = 0.9
 COARSE_MM = 1.0
-FAT_REACH_MM = 6.0
+FAT_REACH_MM, FAT_BESIDE_MM = 6.0, 4.0
+UNEVEN_FAT = 1.8  # Over the scan's well suppressed fat.
+STILL_FAT = 0.85  # Of fatty marrow's signal on the T1. Edema mostly has 0.45 to 0.7.
 # Signal over that of the lean tissue around the bones. Suppressed fat lies below 1, and unsuppressed fat near 3.
 BRIGHT_FAT = 1.7
 DARK_MARROW, BRIGHT_MARROW = 0.85, 1.5
@@ -99,13 +101,24 @@ def check_contrast(tissues: Tissues, role: str = "the fat-suppressed scan") -> N
         raise InputError(f"All labelled marrow is bright in {role}. Label a bone with normal marrow too, to compare.")
 
 
-def unsuppressed_bones(tissues: Tissues) -> dict[int, str]:
-    """The bones beside which fat is bright: their marrow then looks edematous."""
+def unsuppressed_bones(tissues: Tissues, bright_marrow: Volume) -> dict[int, str]:
+    """The bones in which badly suppressed fat hides edema, or passes for it.
+
+    Uneven suppression is usual and does no harm, unless marrow that looks edematous is still fat on the T1.
+    """
     if not (fat := tissues.fat).any():
         return {}
-    bright = fat & (tissues.post > max(2 * np.percentile(tissues.post[fat], 25), tissues.lean_on_post))
-    fat, bright = blur(np.array([fat, bright]), FAT_REACH_MM / tissues.bones.grid.spacing_mm)
-    failed = bright > 0.35 * fat + 0.002
-    return {
-        value: UNSUPPRESSED for value in tissues.bones.values() if failed[tissues.bones.array == value].mean() > 0.15
-    }
+    grid, usual = tissues.bones.grid, np.percentile(tissues.post[fat], 25)
+    bright = fat & (tissues.post > max(2 * usual, BRIGHT_FAT * tissues.lean_on_post))
+    around, bright = blur(np.array([fat, bright]), FAT_REACH_MM / grid.spacing_mm)
+    failed = bright > 0.35 * around + 0.002
+
+    beside, signal = blur(np.array([fat, fat * tissues.post], np.float32), FAT_BESIDE_MM / grid.spacing_mm)
+    lesions = rescale(bright_marrow, grid).array > 0.5
+    fatty = tissues.t1 > STILL_FAT * np.percentile(tissues.t1[tissues.marrow], 75)
+    feigned = lesions & fatty & (signal > UNEVEN_FAT * usual * beside)
+
+    def is_spoilt(bone: Array) -> bool:
+        return bool(failed[bone].mean() > 0.15 or feigned[bone].mean() > max(0.02, lesions[bone].mean() / 3))
+
+    return {value: UNSUPPRESSED for value in tissues.bones.values() if is_spoilt(tissues.bones.array == value)}

@@ -34,7 +34,11 @@ def examine(
     on_post, seen = _aligned(post, around, post_from_t1)
     tissues = Tissues(on_t1, on_post, around, seen)
     check_contrast(tissues)
-    faults = unsuppressed_bones(tissues) | faults
+
+    def findings(evidence: Array, relative: Mapping[int, float], threshold: float) -> Findings:
+        """The checks take the default threshold, so that moving the user's needs no new analysis."""
+        spoilt = unsuppressed_bones(tissues, Volume(evidence > threshold, around.grid))
+        return Findings(Volume(evidence, around.grid), relative, spoilt | faults)
 
     if parameters.method == "thesis":
         inside = (around.array > 0) & seen
@@ -42,7 +46,7 @@ def examine(
         evidence[inside] = edema_membership(
             on_t1[inside], on_post[inside], parameters.clusters, parameters.cluster_iterations
         )
-        return Findings(Volume(evidence, around.grid), {}, faults)
+        return findings(evidence, {}, WristParameters.membership_threshold)
 
     evidence, relative = judge_marrow(on_post, on_t1 / np.float32(tissues.fat_on_t1), around, seen)
     votes = seen.astype(np.float32)
@@ -56,7 +60,7 @@ def examine(
         theirs = judge_marrow(pixels, on_t1 / np.float32(tissues.fat_on_t1), there, everywhere)[0]
         evidence += resample(Volume(theirs, grid), around.grid, scan_from_t1).array * (around.array > 0)
         votes += resample(Volume(there.array > 0, grid), around.grid, scan_from_t1).array
-    return Findings(Volume(evidence / np.maximum(votes, 1), around.grid), relative, faults)
+    return findings(evidence / np.maximum(votes, 1), relative, WristParameters.edema_threshold)
 
 
 def _aligned(scan: Volume, bones: LabelMap, scan_from_t1: Array) -> tuple[Array, Array]:
