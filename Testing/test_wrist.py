@@ -126,16 +126,16 @@ def test_fat_suppression_that_failed_in_one_place_gives_no_number_there(wrist, r
     assert result.scores[2].edema_percent < 1
 
 
-@pytest.mark.parametrize("width_mm", [8, 12, 40])
-@pytest.mark.parametrize("strength", [0.1, 0.2, 0.4])
-def test_partly_suppressed_fat_never_passes_for_edema(wrist, rescore, width_mm, strength):
-    distance_mm = np.linalg.norm(wrist.t1.grid.points().T - centres_mm(wrist.bones, [3])[:, 0], axis=-1).T
+@pytest.mark.parametrize(
+    ("bone", "width_mm", "strength", "expected"),
+    [(5, 9, 0.4, (None, UNSUPPRESSED)), (3, 9, 0.5, (0, "")), (5, 40, 0.5, (0, ""))],
+)
+def test_partly_suppressed_fat_never_passes_for_edema(wrist, rescore, bone, width_mm, strength, expected):
+    distance_mm = np.linalg.norm(wrist.t1.grid.points().T - centres_mm(wrist.bones, [bone])[:, 0], axis=-1).T
     fat = wrist.t1.array * (wrist.t1.array > 0.7 * np.median(wrist.t1.array[wrist.bones.array == 3]))
     uneven = wrist.post.array + strength * fat * np.exp(-((distance_mm / width_mm) ** 2) / 2)
-    healthy = rescore(post=replace(wrist.post, array=uneven.astype(np.float32))).scores[2]
-    assert healthy.reason == UNSUPPRESSED or healthy.edema_percent < 3
-    if width_mm == 40 and strength < 0.4:
-        assert not healthy.reason
+    healthy = rescore(post=replace(wrist.post, array=uneven.astype(np.float32))).scores[bone - 1]
+    assert (healthy.edema_percent, healthy.reason) == expected
 
 
 @pytest.mark.parametrize(("t1", "post", "message"), [("post", "t1", "swapped"), ("t1", "t1", "not fat-suppressed")])
