@@ -155,7 +155,7 @@ def main():
     parts = {part.__name__: part for part in (atlases, built_in, real, rescan)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
-    parser.add_argument("--seed", type=int, default=2, help="of the simulated exams; 1 was used in development")
+    parser.add_argument("--seed", type=int, default=6, help="of the simulated exams; 1, 2 and 4 served development")
     parser.add_argument("--cases", type=int, default=20)
     parser.add_argument("--rescans", type=int, default=6)
     parser.add_argument("--real", nargs=2, type=Path, metavar=("T1", "STIR"), help="the wrist of wrist-t1-points.csv")
