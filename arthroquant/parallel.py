@@ -7,10 +7,7 @@ import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
+from typing import Any
 
 MOST_THREADS = 8  # Beyond this the threads wait for the interpreter lock, and each holds a scan in memory.
 _this_thread = threading.local()
@@ -32,7 +29,7 @@ def _is_worker() -> bool:
     return getattr(_this_thread, "is_worker", False)
 
 
-def iterate_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+def iterate_threads[Item, Result](function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """Yield `function` of each item, in order. Only the outermost of nested calls is spread over the cores."""
     items = list(items)
     if len(items) < 2 or _is_worker() or (threads := thread_count()) == 1:
@@ -40,7 +37,7 @@ def iterate_threads(function: Callable[[Item], Result], items: Iterable[Item]) -
     return _pool(os.getpid(), threads).map(function, items)
 
 
-def map_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+def map_threads[Item, Result](function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     """`iterate_threads`, run to the end."""
     return list(iterate_threads(function, items))
 

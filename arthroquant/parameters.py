@@ -4,11 +4,9 @@ import dataclasses
 import numbers
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from arthroquant.errors import InputError
-
-Value = TypeVar("Value", bool, int, float, str)
 
 
 @dataclass(frozen=True)
@@ -34,7 +32,7 @@ class Declaration:
         return kind(value)
 
 
-def parameter(
+def parameter[Value: (bool, int, float, str)](
     default: Value,
     help: str,
     *,

@@ -5,13 +5,12 @@ import json
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
 from arthroquant.parameters import Parameters
 from arthroquant.progress import Progress, silent
 
-Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
-Record = TypeVar("Record", bound=Parameters)
+type Commands = argparse._SubParsersAction[argparse.ArgumentParser]
 Handler = Callable[[argparse.Namespace], None]
 
 IMAGE_HELP = "a file or a DICOM folder"
@@ -56,7 +55,7 @@ def given_values(options: argparse.Namespace, record: type[Parameters]) -> dict[
     return {name: value for name in record.declarations() if (value := getattr(options, name)) is not None}
 
 
-def parameters_of(options: argparse.Namespace, record: type[Record]) -> Record:
+def parameters_of[Record: Parameters](options: argparse.Namespace, record: type[Record]) -> Record:
     from arthroquant.study.folder import read_json
 
     stored = read_json(options.params, "the parameter file") if options.params else {}

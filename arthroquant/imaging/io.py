@@ -6,7 +6,6 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import TypeAlias
 
 import numpy as np
 import SimpleITK as sitk
@@ -18,7 +17,7 @@ from arthroquant.imaging.nifti import check_nifti, place_nifti
 from arthroquant.imaging.volume import Volume
 
 PathLike = str | os.PathLike[str]
-ImageLike: TypeAlias = PathLike | Volume | sitk.Image
+type ImageLike = PathLike | Volume | sitk.Image
 
 DETACHED_HEADERS = (".nhdr", ".mhd", ".hdr")
 SPACING_FIELDS = {

@@ -1,15 +1,11 @@
 """Scans that show both knees."""
 
-from typing import TypeVar
-
 import numpy as np
 
 from arthroquant.errors import InputError
 from arthroquant.imaging.labels import LabelMap
 from arthroquant.imaging.sides import Side
 from arthroquant.imaging.volume import Volume
-
-Image = TypeVar("Image", bound=Volume)
 
 STEP_MM = 4.0
 NARROWEST_PAIR_MM = 160.0  # Two knees side by side; the scan of one is hardly wider.
@@ -20,7 +16,7 @@ LEAST_DIP = 0.3  # How far the section narrows between two knees, even if they t
 TISSUE_LEVEL = 0.12  # As a share of the brightest tissue: above noise, below suppressed fat.
 
 
-def one_knee(image: Image, side: Side) -> Image:
+def one_knee[Image: Volume](image: Image, side: Side) -> Image:
     """That side's half of a scan or segmentation of both knees, on the same voxels. One knee comes back as it is."""
     across = int(abs(image.grid.directions[0]).argmax())
     if image.grid.extent_mm[across] < NARROWEST_PAIR_MM or (cut := _between_knees(image, across)) is None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +16,6 @@ from arthroquant.knee.regression import predict, region_of
 from arthroquant.knee.similarity import ncc
 
 GRADE = ""  # The key of the grade's pattern; no column can have this name.
-Record = TypeVar("Record")
 
 
 @dataclass(frozen=True)
@@ -102,5 +101,5 @@ def packed(prefix: str, record: Any) -> dict[str, Array]:
     return {f"{prefix}.{name}": np.asarray(value) for name, value in vars(record).items()}
 
 
-def unpacked(prefix: str, kind: type[Record], arrays: Mapping[str, Array]) -> Record:
+def unpacked[Record](prefix: str, kind: type[Record], arrays: Mapping[str, Array]) -> Record:
     return kind(**{each.name: arrays[f"{prefix}.{each.name}"][()] for each in fields(kind)})  # type: ignore[arg-type]

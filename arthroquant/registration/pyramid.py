@@ -4,15 +4,13 @@ import copy
 import enum
 import threading
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from arthroquant.imaging.interpolate import Interpolator
 from arthroquant.imaging.resample import blur, resample, rescale, sample
 from arthroquant.imaging.volume import Array, Grid, Volume, apply_affine
-
-Kept = TypeVar("Kept")
 
 WINDOW_VOXELS, FINE_WINDOW_VOXELS = 2.0, 1.2  # Widths of the Gaussian window of local normalisation.
 NOISE_FLOOR = 0.3  # Local spread below this share of the mean spread is noise, and is not amplified.
@@ -39,7 +37,7 @@ class _Cache:
         self._entries: dict[object, Any] = {}
         self._locks: dict[object, threading.Lock] = {}
 
-    def get(self, key: object, make: Callable[[], Kept]) -> Kept:
+    def get[Kept](self, key: object, make: Callable[[], Kept]) -> Kept:
         with self._locks.setdefault(key, threading.Lock()):
             if key not in self._entries:
                 self._entries[key] = make()

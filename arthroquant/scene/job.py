@@ -11,7 +11,6 @@ import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Generic, ParamSpec, TypeVar
 
 from arthroquant.errors import InputError
 from arthroquant.imaging.io import PathLike, write_volume
@@ -20,9 +19,6 @@ from arthroquant.imaging.volume import Volume
 from arthroquant.parameters import Parameters
 from arthroquant.progress import Progress, silent
 from arthroquant.scene.nodes import all_or_nothing
-
-Outcome = TypeVar("Outcome")
-Arguments = ParamSpec("Arguments")
 
 PACKAGE_PARENT = Path(__file__).resolve().parents[2]
 BAD_INPUT = 2
@@ -85,7 +81,7 @@ def absolute(path: PathLike) -> Path:
     return Path(path).expanduser().absolute()
 
 
-class Job(Generic[Outcome]):
+class Job[Outcome]:
     """A running command. The scene changes only in `result`, after the child has succeeded."""
 
     def __init__(self, command: Command, load: Callable[[], Outcome]) -> None:
@@ -167,7 +163,7 @@ def _end_tree(process: "subprocess.Popen[bytes]") -> None:
     process.wait()
 
 
-def blocking(start: Callable[Arguments, Job[Outcome]]) -> Callable[Arguments, Outcome]:
+def blocking[**Arguments, Outcome](start: Callable[Arguments, Job[Outcome]]) -> Callable[Arguments, Outcome]:
     """The call for scripts: start the job, and wait for its result."""
 
     @functools.wraps(start)

@@ -3,13 +3,13 @@
 import contextlib
 import json
 from collections.abc import Iterator
-from typing import Any, TypeAlias
+from typing import Any
 
 import slicer
 
 from arthroquant.errors import InputError
 
-Node: TypeAlias = Any
+type Node = Any
 """A vtkMRMLNode."""
 
 RECORD_CLASS = "vtkMRMLScriptedModuleNode"

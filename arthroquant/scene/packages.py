@@ -10,13 +10,13 @@ from arthroquant.errors import InputError
 
 EVERYTHING = (
     "charset-normalizer>=3.3",
-    "filelock>=3.16",
-    "loky>=3.5",
-    "matplotlib>=3.9",
+    "filelock>=4.7",
+    "loky>=3.7",
+    "matplotlib>=3.11",
     "openpyxl>=3.1",
-    "psutil>=6.0",
-    "scikit-learn>=1.5",
-    "threadpoolctl>=3.1",
+    "psutil>=7.2",
+    "scikit-learn>=1.10",
+    "threadpoolctl>=3.8",
 )
 """With `BUNDLED`, the dependencies in pyproject.toml."""
 BUNDLED = ("numpy", "pillow", "pydicom", "scipy", "SimpleITK")

@@ -3,7 +3,7 @@
 import itertools
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import slicer
@@ -16,8 +16,6 @@ from arthroquant.imaging.labels import LabelMap
 from arthroquant.imaging.sides import Side
 from arthroquant.imaging.volume import Array, Grid, Volume, apply_affine
 from arthroquant.scene.nodes import Node
-
-Image = TypeVar("Image", bound=Volume)
 
 RAS_FROM_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 _REVERSED = np.eye(4)[[2, 1, 0, 3]]
@@ -57,7 +55,7 @@ def to_vtk_image(array: Array, image: Any) -> Any:
     return image
 
 
-def in_world(volume: Image, node: Node) -> Image:
+def in_world[Image: Volume](volume: Image, node: Node) -> Image:
     """A node's voxels where the views show them, as if its parent transforms were hardened.
 
     They are resampled only if the transforms bend or shear the grid.
@@ -80,7 +78,7 @@ def _is_regular(grid: Grid) -> bool:
     return bool(abs(grid.directions.T @ grid.directions - np.eye(3)).max() < RIGHT_ANGLE_TOLERANCE)
 
 
-def _resliced(volume: Image, parent: Node) -> Image:
+def _resliced[Image: Volume](volume: Image, parent: Node) -> Image:
     to_world, from_world = vtkGeneralTransform(), vtkGeneralTransform()
     parent.GetTransformToWorld(to_world)
     parent.GetTransformFromWorld(from_world)

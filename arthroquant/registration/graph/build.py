@@ -4,7 +4,6 @@ import functools
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 
@@ -21,8 +20,6 @@ from arthroquant.registration.graph.miniature import Miniature, link, merit
 from arthroquant.registration.graph.neighbours import bridges, nearest_pairs, parts, ranking, smallest_connecting_k
 from arthroquant.registration.graph.poses import solve_poses
 from arthroquant.registration.pyramid import Pyramid
-
-Result = TypeVar("Result")
 
 FEWEST_SCANS, MOST_SCANS = 3, 20_000
 EDGES_AT_ONCE = 64
@@ -172,7 +169,9 @@ def _checked(mean: Pyramid, scan: Miniature, start: Array, usual_fit: float) -> 
     return *placed, mirrored_fit(mean, scan, placed)
 
 
-def _each(work: Callable[[int], Result], scans: range, progress: Progress, start: float, end: float) -> list[Result]:
+def _each[Result](
+    work: Callable[[int], Result], scans: range, progress: Progress, start: float, end: float
+) -> list[Result]:
     results = []
     for result in iterate_threads(work, scans):
         results.append(result)

@@ -6,13 +6,13 @@ The setters of Slicer's and CTK's widgets are not slots, so PythonQt reaches the
 import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import ctk
 import qt
 import slicer
 
-Widget: TypeAlias = Any
+type Widget = Any
 
 
 def node_selector(kinds: Sequence[str], none: str, attribute: tuple[str, str] | None = None) -> Widget:

@@ -5,7 +5,7 @@ import html
 import logging
 import re
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import qt
 import slicer
@@ -20,15 +20,13 @@ from arthroquant.scene.panel import controls, desktop
 from arthroquant.scene.panel.controls import Control
 from arthroquant.scene.panel.desktop import Widget, on
 
-Declared = TypeVar("Declared", bound=Parameters)
-ModuleLogic = TypeVar("ModuleLogic", bound=Logic)
 Needs = Callable[[], dict[str, object]]
 """What an action needs: for each thing, the sentence to show while it is false."""
 
 POLL_MS = 50
 
 
-class Panel(Generic[ModuleLogic]):
+class Panel[ModuleLogic: Logic]:
     """The tabs of a module. One job runs at a time."""
 
     def __init__(self, logic: ModuleLogic) -> None:
@@ -281,7 +279,9 @@ class Form:
     ) -> Action:
         return Action(Place(self, needs), title, tip, run, done)
 
-    def parameters(self, record: type[Declared], *, basic: Sequence[str] = ()) -> Callable[[], Declared]:
+    def parameters[Declared: Parameters](
+        self, record: type[Declared], *, basic: Sequence[str] = ()
+    ) -> Callable[[], Declared]:
         """A control per declared parameter, under Advanced unless it is `basic`. Returns how to read them."""
         declarations, found = record.declarations(), dict[str, Control]()
 
