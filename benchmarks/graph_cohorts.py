@@ -74,7 +74,7 @@ def pair_matrix(tool, folder, fixed, moving):
     def make():
         try:
             transform = tool(fixed.images["dess"], moving.images["dess"])
-        except RuntimeError as error:
+        except (RuntimeError, TimeoutError) as error:
             print(f"{tool.__name__} gave up on {fixed.id} and {moving.id}: {error}")
             return np.eye(4)
         origin, *axes = np.array([transform.TransformPoint(point) for point in np.eye(4, 3, -1).tolist()])

@@ -1,7 +1,10 @@
 """greedy, elastix and ANTs behind one interface: scans in, a SimpleITK transform from fixed to moving points out."""
 
 import contextlib
+import functools
+import importlib
 import io
+import multiprocessing
 import subprocess
 import tempfile
 from pathlib import Path
@@ -11,6 +14,7 @@ import SimpleITK as sitk
 
 from benchmarks.data import SHARED
 
+HUNG_S = 60
 RAS_FROM_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 
 
@@ -27,20 +31,48 @@ def isotropic(image, spacing_mm):
     )
 
 
-def greedy(fixed, moving, *, deformable, iterations, single=True):
+def _ready():
+    importlib.import_module("picsl_greedy")
+
+
+def _greedy(fixed, moving, deformable, iterations, single):
     import picsl_greedy
 
     tool = picsl_greedy.GreedyFloat3D() if single else picsl_greedy.Greedy3D()
     quiet = {"out": io.StringIO(), "err": io.StringIO()}
     common = f"-V 0 -i fixed moving -m WNCC 2x2x2 -n {iterations}"
     tool.execute(f"{common} -a -dof 12 -ia-image-centers -o matrix", fixed=fixed, moving=moving, matrix=None, **quiet)
-    matrix = RAS_FROM_LPS @ np.array(tool["matrix"]) @ RAS_FROM_LPS
+    if deformable:
+        tool.execute(f"{common} -it matrix -o warp", warp=None, **quiet)
+    return np.array(tool["matrix"]), tool["warp"] if deformable else None
+
+
+@functools.cache
+def greedy_process():
+    """greedy deadlocks if one of its threads prints a warning, as they do on some pairs in single precision."""
+    return multiprocessing.get_context("spawn").Pool(1)
+
+
+def started():
+    """Call before timing greedy, so that its start-up does not count."""
+    greedy_process().apply(_ready)
+
+
+def greedy(fixed, moving, *, deformable, iterations, single=True):
+    """Raises TimeoutError if it hangs."""
+    job = greedy_process().apply_async(_greedy, (fixed, moving, deformable, iterations, single))
+    try:
+        matrix, warp = job.get(HUNG_S)
+    except multiprocessing.TimeoutError:
+        greedy_process().terminate()
+        greedy_process.cache_clear()
+        started()
+        raise TimeoutError from None
+    matrix = RAS_FROM_LPS @ matrix @ RAS_FROM_LPS
     linear = sitk.AffineTransform(matrix[:3, :3].ravel().tolist(), matrix[:3, 3].tolist())
     if not deformable:
         return linear
-    tool.execute(f"{common} -it matrix -o warp", warp=None, **quiet)
-    field = sitk.DisplacementFieldTransform(sitk.Cast(tool["warp"], sitk.sitkVectorFloat64))
-    return sitk.CompositeTransform([linear, field])
+    return sitk.CompositeTransform([linear, sitk.DisplacementFieldTransform(sitk.Cast(warp, sitk.sitkVectorFloat64))])
 
 
 def halved(path):

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import slicer
 
-from benchmarks import speed_knee, speed_wrist
+from benchmarks import peers, speed_knee, speed_wrist
 from benchmarks.timing import timed
 from Testing.slicer_tests import core
 
@@ -63,6 +63,7 @@ def main():
     parser.add_argument("--pymskt", metavar="PYTHON", help="the interpreter of an environment that has mskt")
     options = parser.parse_args()
     print(f"--help: {median(functools.partial(command, ['--help']))[0]:.2f} s")
+    peers.started()
     with tempfile.TemporaryDirectory() as temporary:
         core.add_module_paths()
         core.start_scene(scratch := Path(temporary))

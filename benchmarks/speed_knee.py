@@ -26,7 +26,10 @@ from benchmarks.timing import Feature, timed
 
 
 def greedy_s(fixed, moving, *, deformable=True):
-    return timed(lambda: peers.greedy_knees(fixed, moving, deformable=deformable))[1]
+    try:
+        return timed(lambda: peers.greedy_knees(fixed, moving, deformable=deformable))[1]
+    except TimeoutError:
+        return np.nan
 
 
 def stored_model(seed):
@@ -94,7 +97,7 @@ def of_cohort(options, large, scratch):
 
     @functools.cache
     def mean_s(**kind):
-        return np.mean([greedy_s(first, other, **kind) for other in others])
+        return np.nanmean([greedy_s(first, other, **kind) for other in others])
 
     def greedy(count, **kind):
         """From eight pairs."""

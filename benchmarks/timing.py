@@ -1,5 +1,6 @@
 """Running methods side by side, and printing the comparison."""
 
+import contextlib
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -29,19 +30,22 @@ def timed(work, *arguments):
 def compare(title, cases, methods, measure, worst):
     """Run each method, a pair of a function and how many cases it gets, case by case in turn.
 
-    The first method is ours. Its figures stand beside each peer's, on the cases that the peer ran.
+    The first method is ours. Its figures stand beside each peer's, on the cases that the peer finished.
     """
-    figures = {name: [] for name in methods}
+    figures = {name: {} for name in methods}
     for number, case in enumerate(cases):
         for name, (work, count) in methods.items():
             if number < count:
-                result, seconds = timed(work, case)
-                figures[name].append((measure(case, result), seconds))
-    ours = np.array(next(iter(figures.values())))
+                with contextlib.suppress(TimeoutError):
+                    result, seconds = timed(work, case)
+                    figures[name][number] = measure(case, result), seconds
+    ours = next(iter(figures.values()))
     print(f"\n{title}\n\n| Method | Cases | Mean | Worst | Seconds | Our mean there | Time over ours |\n|{'---|' * 7}")
     for name, rows in figures.items():
         if rows:
-            (values, seconds), (our_values, our_seconds) = np.array(rows).T, ours[: len(rows)].T
+            (values, seconds), (our_values, our_seconds) = (
+                np.transpose([of[at] for at in rows]) for of in (rows, ours)
+            )
             cells = [f"{figure:.3f}" for figure in (values.mean(), worst(values), seconds.mean(), our_values.mean())]
             print(
                 f"| {name} | {len(rows)} | {' | '.join(cells)} | {seconds.mean() / our_seconds.mean():.1f} |",

@@ -66,7 +66,7 @@ def region_voxels(knee: LabelMap, parts: list[Articular]) -> LabelMap:
             points_mm.T, distance_upper_bound=THICKEST_MM
         )
         voxels = np.rint(apply_affine(knee.grid.index_from_world, points_mm)).astype(int)
-        result[tuple(voxels)] = np.append(regions[cells], 0)[nearest]
+        result[tuple(voxels)] = np.pad(regions[cells], (0, 1))[nearest]
     return LabelMap(result, knee.grid, REGIONS)
 
 
