@@ -5,16 +5,17 @@ import functools
 import importlib
 import io
 import multiprocessing
+import os
 import subprocess
 import tempfile
 from pathlib import Path
 
 import numpy as np
+import psutil
 import SimpleITK as sitk
 
 from benchmarks.data import SHARED
 
-HUNG_S = 60
 RAS_FROM_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 
 
@@ -33,6 +34,7 @@ def isotropic(image, spacing_mm):
 
 def _ready():
     importlib.import_module("picsl_greedy")
+    return os.getpid()
 
 
 def _greedy(fixed, moving, deformable, iterations, single):
@@ -49,25 +51,23 @@ def _greedy(fixed, moving, deformable, iterations, single):
 
 @functools.cache
 def greedy_process():
-    """greedy deadlocks if one of its threads prints a warning, as they do on some pairs in single precision."""
-    return multiprocessing.get_context("spawn").Pool(1)
-
-
-def started():
     """Call before timing greedy, so that its start-up does not count."""
-    greedy_process().apply(_ready)
+    pool = multiprocessing.get_context("spawn").Pool(1)
+    return pool, psutil.Process(pool.apply(_ready))
 
 
 def greedy(fixed, moving, *, deformable, iterations, single=True):
-    """Raises TimeoutError if it hangs."""
-    job = greedy_process().apply_async(_greedy, (fixed, moving, deformable, iterations, single))
-    try:
-        matrix, warp = job.get(HUNG_S)
-    except multiprocessing.TimeoutError:
-        greedy_process().terminate()
-        greedy_process.cache_clear()
-        started()
-        raise TimeoutError from None
+    """Raises TimeoutError if it deadlocks: in single precision, some pairs make one of its threads print a warning."""
+    pool, process = greedy_process()
+    job, used_s = pool.apply_async(_greedy, (fixed, moving, deformable, iterations, single)), None
+    while not job.ready():
+        if used_s == (used_s := process.cpu_times().user):
+            pool.terminate()
+            greedy_process.cache_clear()
+            greedy_process()
+            raise TimeoutError
+        job.wait(1)
+    matrix, warp = job.get()
     matrix = RAS_FROM_LPS @ matrix @ RAS_FROM_LPS
     linear = sitk.AffineTransform(matrix[:3, :3].ravel().tolist(), matrix[:3, 3].tolist())
     if not deformable:

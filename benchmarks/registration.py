@@ -139,7 +139,7 @@ def main():
     parser.add_argument("--cases", type=int, help="by default, all")
     parser.add_argument("--slow", type=int, default=2, help="scales how many cases the slowest peers get")
     options = parser.parse_args()
-    peers.started()
+    peers.greedy_process()
     for name in options.only:
         parts[name](options)
 

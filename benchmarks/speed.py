@@ -63,7 +63,7 @@ def main():
     parser.add_argument("--pymskt", metavar="PYTHON", help="the interpreter of an environment that has mskt")
     options = parser.parse_args()
     print(f"--help: {median(functools.partial(command, ['--help']))[0]:.2f} s")
-    peers.started()
+    peers.greedy_process()
     with tempfile.TemporaryDirectory() as temporary:
         core.add_module_paths()
         core.start_scene(scratch := Path(temporary))
