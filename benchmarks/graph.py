@@ -20,6 +20,7 @@ from arthroquant.registration.graph.poses import solve_poses
 from arthroquant.study.statistics import auc
 from benchmarks import graph_cohorts as cohorts
 from benchmarks.graph_synthetic import CORNERS_MM, corrupted, synthetic
+from benchmarks.peers import greedy_s
 from benchmarks.timing import timed
 
 
@@ -92,7 +93,7 @@ def cost(options):
 
     graph, seconds = timed(from_files)
     edge = seconds / len(graph.ranks)
-    greedy = np.median([timed(cohorts.greedy, paths[a], paths[b])[1] for a, b in graph.edges.pairs[::50]])
+    greedy = np.nanmedian([greedy_s(paths[a], paths[b], deformable=False) for a, b in graph.edges.pairs[::50]])
     print(
         f"\n{len(graph.ranks)} edges: {1000 * edge:.0f} ms each; greedy {greedy:.2f} s, {greedy / edge:.0f} times that"
     )

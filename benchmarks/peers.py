@@ -15,6 +15,7 @@ import psutil
 import SimpleITK as sitk
 
 from benchmarks.data import SHARED
+from benchmarks.timing import timed
 
 RAS_FROM_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 
@@ -82,6 +83,15 @@ def halved(path):
 
 def greedy_knees(fixed, moving, *, deformable):
     return greedy(halved(fixed), halved(moving), deformable=deformable, iterations="100x50x0")
+
+
+def greedy_s(fixed, moving, *, deformable=True):
+    """Its seconds on two knees, or NaN if it deadlocks."""
+    greedy_process()
+    try:
+        return timed(lambda: greedy_knees(fixed, moving, deformable=deformable))[1]
+    except TimeoutError:
+        return np.nan
 
 
 def greedy_wrists(fixed, moving):

@@ -22,14 +22,7 @@ from arthroquant.scene.volumes import add_volume
 from arthroquant.study.cohort import read_cohort
 from arthroquant.study.tables import write_table
 from benchmarks import data, peers
-from benchmarks.timing import Feature, timed
-
-
-def greedy_s(fixed, moving, *, deformable=True):
-    try:
-        return timed(lambda: peers.greedy_knees(fixed, moving, deformable=deformable))[1]
-    except TimeoutError:
-        return np.nan
+from benchmarks.timing import Feature
 
 
 def stored_model(seed):
@@ -54,7 +47,7 @@ def features(options, large, scratch):
             lambda out: register(*paths, parameters).moving_from_fixed.write(out.with_suffix(".tfm")),
             ["register", *paths, "--transform", transform],
             lambda _: logic.register(*nodes, parameters),
-            lambda: greedy_s(*paths, deformable=transform == "bspline"),
+            lambda: peers.greedy_s(*paths, deformable=transform == "bspline"),
             suffix=".tfm",
         )
 
@@ -64,7 +57,7 @@ def features(options, large, scratch):
         lambda out: score_knee(KneeModel.load(model), second).save(out),
         ["knee", "score", "--model", model, "--side", second.side, "--scan", f"dess={paths[1]}"],
         lambda out: logic.score(nodes[1], model, side=second.side, out=out),
-        lambda: greedy_s(*paths),
+        lambda: peers.greedy_s(*paths),
     )
 
     real = data.SHARED / "data/knee-oai-visits/p4_00m.nii.gz"
@@ -97,7 +90,7 @@ def of_cohort(options, large, scratch):
 
     @functools.cache
     def mean_s(**kind):
-        return np.nanmean([greedy_s(first, other, **kind) for other in others])
+        return np.nanmean([peers.greedy_s(first, other, **kind) for other in others])
 
     def greedy(count, **kind):
         """From eight pairs."""
