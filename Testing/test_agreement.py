@@ -8,6 +8,7 @@ from sklearn.metrics import cohen_kappa_score
 
 from arthroquant.errors import InputError
 from arthroquant.study import statistics
+from arthroquant.wrist.agreement.figures import _spearman_p
 from arthroquant.wrist.agreement.headings import parse_heading
 from arthroquant.wrist.agreement.validate import validate_scores
 from Testing.support import read_csv, run
@@ -213,3 +214,8 @@ def test_the_figures_of_the_thesis(shared, tmp_path):
         (row["n"], round(row["ramris_mean"], 3), round(row["ramris_sd"], 3)) for row in result.tables["by_cohort"]
     ]
     assert cohorts == [(6, 0.083, 0.102), (7, 0.018, 0.047), (16, 0.32, 0.612)]  # Table 4.2
+
+
+def test_one_patient_with_edema_among_six_proves_nothing():
+    """Chance puts the one high score on the one high grade once in six times."""
+    assert _spearman_p(np.array([0, 0, 0, 0, 0, 40.0]), np.array([0, 0, 0, 0, 0, 2])) == pytest.approx(2 / 6)
