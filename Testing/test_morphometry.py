@@ -15,6 +15,7 @@ from arthroquant.knee.morphometry.figures import NEED_BONE
 from arthroquant.knee.morphometry.measure import measure_knee
 from arthroquant.knee.morphometry.names import PLATES, VALUES
 from arthroquant.knee.morphometry.parameters import MeasureParameters
+from arthroquant.knee.morphometry.surface import Chart, _surface
 from arthroquant.knee.schemes import FEMORAL_CARTILAGE, FEMUR, TIBIA, TIBIAL_CARTILAGE, TISSUES, load_tissues
 from benchmarks.morphometry import cut, of_plates
 from benchmarks.shells import HOLES, PLATE_MM2, hole_areas_mm2, shell_knee
@@ -221,3 +222,13 @@ def test_a_real_knee_of_the_other_side_is_refused(real):
 def test_another_real_knee_is_no_follow_up(shared, real):
     with pytest.raises(InputError, match="same knee"):
         measure_knee(shared / "data/knee-oai-visits/p5_96m.nii.gz", "right", scheme="uq", baseline=real[1])
+
+
+def test_a_single_ray_that_misses_the_bone_has_no_area():
+    origins_mm = np.indices((1, 9, 9), float)[:, 0]
+    chart = Chart(origins_mm, np.broadcast_to(np.eye(3)[0, :, None, None], origins_mm.shape), 5.0, np.eye(4), 9.0)
+    depth_mm = np.ones((9, 9))
+    depth_mm[4, 4] = np.nan
+    surface = _surface(chart, depth_mm)
+    assert (surface.area_mm2[4, 4], surface.area_mm2[0, 0]) == pytest.approx((0, 1))
+    assert np.isfinite(surface.points_mm[:, surface.area_mm2 > 0]).all()

@@ -59,7 +59,7 @@ def main():
     parser.add_argument("--sizes", nargs="+", choices=["usual", "large"], default=["usual", "large"])
     parser.add_argument("--named", default="", metavar="TEXT", help="only the features with this in their name")
     parser.add_argument("--seed", type=int, default=4, help="of the simulated scans; 1 to 3 served development")
-    parser.add_argument("--copies", type=int, default=10, help="of each knee in the large cohort")
+    parser.add_argument("--copies", type=int, default=3, help="of each knee in the large cohort")
     parser.add_argument("--pymskt", metavar="PYTHON", help="the interpreter of an environment that has mskt")
     options = parser.parse_args()
     print(f"--help: {median(functools.partial(command, ['--help']))[0]:.2f} s")

@@ -170,4 +170,5 @@ def _surface(chart: Chart, depth_mm: Array) -> Surface:
     area_mm2 = np.linalg.norm(normals, axis=0) + 1e-12
     facing = (normals * chart.directions).sum(axis=0) / area_mm2
     normals *= np.sign(facing) / area_mm2
-    return Surface(depth_mm, points_mm, normals, np.where(abs(facing) > STEEPEST, area_mm2, 0))
+    met = (abs(facing) > STEEPEST) & np.isfinite(depth_mm)  # A gradient reads a cell's neighbours, and not the cell.
+    return Surface(depth_mm, points_mm, normals, np.where(met, area_mm2, 0))
