@@ -8,7 +8,6 @@ from sklearn.metrics import cohen_kappa_score
 
 from arthroquant.errors import InputError
 from arthroquant.study import statistics
-from arthroquant.wrist.agreement.figures import _spearman_p
 from arthroquant.wrist.agreement.headings import parse_heading
 from arthroquant.wrist.agreement.validate import validate_scores
 from Testing.support import read_csv, run
@@ -218,4 +217,4 @@ def test_the_figures_of_the_thesis(shared, tmp_path):
 
 def test_one_patient_with_edema_among_six_proves_nothing():
     """Chance puts the one high score on the one high grade once in six times."""
-    assert _spearman_p(np.array([0, 0, 0, 0, 0, 40.0]), np.array([0, 0, 0, 0, 0, 2])) == pytest.approx(2 / 6)
+    assert statistics.spearman_p(np.array([0, 0, 0, 0, 0, 40.0]), np.array([0, 0, 0, 0, 0, 2])) == pytest.approx(2 / 6)

@@ -7,6 +7,7 @@ import numpy as np
 from arthroquant.imaging.volume import Array
 
 RESAMPLES = 1000
+MOST_PERMUTED = 500
 
 
 def auc(scores: Array, positive: Array) -> float:
@@ -44,14 +45,22 @@ def pearson(first: Array, second: Array) -> float:
     return float(first @ second / np.sqrt((first @ first) * (second @ second)))
 
 
+def _ranks(values: Array) -> Array:
+    _, position, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return np.asarray((counts.cumsum() - counts / 2)[position])
+
+
 def spearman(first: Array, second: Array) -> float:
     """Pearson's correlation of the ranks, ties sharing theirs."""
+    return pearson(_ranks(first), _ranks(second))
 
-    def ranks(values: Array) -> Array:
-        _, position, counts = np.unique(values, return_inverse=True, return_counts=True)
-        return np.asarray((counts.cumsum() - counts / 2)[position])
 
-    return pearson(ranks(first), ranks(second))
+def spearman_p(first: Array, second: Array) -> float:
+    """Two-sided, for independent pairs. The usual approximation is far too small for few pairs, or many ties."""
+    from scipy import stats
+
+    method = stats.PermutationMethod(rng=np.random.default_rng(0)) if len(first) <= MOST_PERMUTED else None
+    return float(stats.pearsonr(_ranks(first), _ranks(second), method=method).pvalue)
 
 
 def weighted_kappa(first: Array, second: Array) -> float:

@@ -9,12 +9,11 @@ from statistics import fmean
 import numpy as np
 
 from arthroquant.imaging.volume import Array
-from arthroquant.study.statistics import auc, interval, pearson, spearman, weighted_kappa
+from arthroquant.study.statistics import auc, interval, pearson, spearman, spearman_p, weighted_kappa
 from arthroquant.study.tables import Cell, Row
 from arthroquant.wrist.agreement.pairs import Pair
 
 FEWEST_PATIENTS = 5  # With fewer, resampling them says nothing about the uncertainty.
-MOST_PERMUTED = 500
 AUTOMATIC = "automatic"
 
 
@@ -51,14 +50,6 @@ def _estimate(name: str, statistic: Callable[..., float], columns: Sequence[Arra
     return {name: value if np.isfinite(value) else None, f"{name}_low": low, f"{name}_high": high}
 
 
-def _spearman_p(percent: Array, ramris: Array) -> float:
-    """The usual approximation is far too small for few patients, or where few of them have edema."""
-    from scipy import stats
-
-    method = stats.PermutationMethod(rng=np.random.default_rng(0)) if len(percent) <= MOST_PERMUTED else None
-    return float(stats.pearsonr(stats.rankdata(percent), stats.rankdata(ramris), method=method).pvalue)
-
-
 def agreement(level: str, pairs: Sequence[Pair]) -> Row:
     """Correlations, and the AUC for a grade above 0. The p value is given only where the pairs are independent."""
     percent, ramris = np.array([(pair.edema_percent, pair.ramris) for pair in pairs]).T
@@ -66,7 +57,7 @@ def agreement(level: str, pairs: Sequence[Pair]) -> Row:
     row: dict[str, Cell] = {"level": level, "n": len(pairs), "patients": len(set(people))}
     row |= _estimate("spearman", spearman, (percent, ramris), people)
     independent = row["spearman_low"] is not None and row["patients"] == len(pairs)
-    row["spearman_p"] = _spearman_p(percent, ramris) if independent else None
+    row["spearman_p"] = spearman_p(percent, ramris) if independent else None
     row |= _estimate("pearson", pearson, (percent, ramris), people)
     return row | {"with_edema": int((ramris > 0).sum())} | _estimate("auc", auc, (percent, ramris > 0), people)
 
